@@ -97,6 +97,8 @@ def test_the_head_the_partitions_and_the_forecast(server):
     assert metrics["millrace_blocks"] == len(blocks(server.data))
     assert (metrics["millrace_head_series"], metrics["millrace_head_samples"]) == (2, 3)
     assert metrics["millrace_flush_duration_seconds_count"] == 2
+    serial = metrics['millrace_serial_cpu_seconds_total{step="flush"}']
+    assert 0 < serial < metrics["millrace_flush_duration_seconds_sum"]
     assert metrics["millrace_wal_sync_duration_seconds_count"] >= 3
 
 

@@ -25,7 +25,8 @@ absl::Status BlockAssembler::TakeLabels(ByteReader& in, EncodedSeries& series) {
   return index_.StartSeries(row_);
 }
 
-absl::Status BlockAssembler::Take(EncodedSeries& series, QueuedPages& to_pack) {
+// Flattened, since this is the step that threads take turns for.
+[[gnu::flatten]] absl::Status BlockAssembler::Take(EncodedSeries& series, QueuedPages& to_pack) {
   for (ByteReader in(series.records.view()); !in.empty();) {
     switch (in.Fixed<SeriesRecord>()) {
       case SeriesRecord::kLabels:

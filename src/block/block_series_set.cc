@@ -6,6 +6,7 @@
 #include "block/selection.h"
 #include "block/summary/summary_reader.h"
 #include "storage/first_series.h"
+#include "storage/stored_floats.h"
 
 namespace millrace::block {
 namespace {
@@ -38,7 +39,7 @@ struct GroupMembership {
   const PrefetchGroup::Member member;
 };
 
-class BlockIterator final : public storage::SeriesIterator, private PageFetcher {
+class BlockIterator final : public storage::StoredFloatsIterator, private PageFetcher {
  public:
   // `membership` is null unless the block is remote.
   BlockIterator(const BlockReader& block, std::span<const uint32_t> series, TimeRange range,
@@ -95,6 +96,8 @@ class BlockIterator final : public storage::SeriesIterator, private PageFetcher 
     }
     return storage::SampleBatchView();
   }
+
+  storage::StoredFloats LastStoredFloats() override { return decoder_.last_floats(); }
 
   void Focus(TimeRange range) override {
     focus_ = range.Intersect(range_);

@@ -50,6 +50,7 @@ absl::StatusOr<storage::SampleBatchView> ChunkDecoder::DecodeSamples(ChunkView c
   ByteReader in(chunk.body);
   const ChunkTag tag = ChunkTag::FromByte(in.Fixed<uint8_t>());
   storage::SampleBatchView batch;
+  last_floats_ = {};
   MR_TRY(ReadChunkTimes(in, tag.times, batch.times));
   if (!in.ok()) return Malformed(chunk);
   if (!range.Overlaps({batch.times.front(), batch.times.back()})) return storage::SampleBatchView();
@@ -57,6 +58,8 @@ absl::StatusOr<storage::SampleBatchView> ChunkDecoder::DecodeSamples(ChunkView c
   batch.start_times = ReadStartTimes(in, tag.start_times, batch.times);
   if (tag.content == ChunkContent::kFloats) {
     values_.resize(batch.size());
+    const bool may_copy = block_.version() == kFormatVersion && !codec::IsRelatedColumn(in.rest());
+    last_floats_ = {values_, may_copy ? in.rest() : std::string_view()};
     floats_.Read({chunk.page_offset, chunk.page}, in, values_.size(), values_);
     batch.values = values_;
   } else if (tag.content == ChunkContent::kHistograms) {
@@ -91,6 +94,7 @@ absl::Status ChunkDecoder::DecodeExemplars(ChunkView chunk, TimeRange range,
 
 void ChunkDecoder::Release() {
   last_address_.reset();
+  last_floats_ = {};
   for (Buffer<Timestamp>* times : {&last_timeline_, &times_, &start_times_}) *times = {};
   values_ = {};
   floats_ = {};

@@ -7,7 +7,7 @@
 #include "block/block_reader.h"
 #include "block/chunk_format.h"
 #include "codec/column/related_column.h"
-#include "storage/read.h"
+#include "storage/stored_floats.h"
 
 namespace millrace::block {
 
@@ -42,6 +42,8 @@ class ChunkDecoder {
 
   // The samples inside `range`, if any. Valid until the next call.
   absl::StatusOr<storage::SampleBatchView> DecodeSamples(ChunkView chunk, TimeRange range);
+  // The chunk of the last call, if that has floats.
+  storage::StoredFloats last_floats() const { return last_floats_; }
   // Valid until the next call of this or of DecodeSamples().
   absl::StatusOr<DecodedTimes> DecodeTimes(ChunkView chunk);
   // The first `wanted` values of a chunk of `size` floats. `rest` is what follows its times.
@@ -80,6 +82,7 @@ class ChunkDecoder {
   std::optional<uint64_t> last_address_;
   Buffer<Timestamp> last_timeline_;
 
+  storage::StoredFloats last_floats_;
   codec::RelatedDecoder floats_;
   Buffer<Timestamp> times_;
   Buffer<Timestamp> start_times_;

@@ -41,8 +41,7 @@ bool ChunkWriter::Locate(codec::Relatives& relatives) const {
 void ChunkWriter::EndPage() {
   const size_t bytes = data_.pending_bytes();
   columns_.clear();
-  const bool is_dense = std::exchange(dense_bytes_, 0) >= bytes - bytes / 16;
-  data_.EndPage(is_dense ? Packing::kNoise : Packing::kUsual);
+  data_.EndPage(/*is_noise=*/std::exchange(dense_bytes_, 0) >= bytes - bytes / 16);
 }
 
 void ChunkWriter::Finish() {

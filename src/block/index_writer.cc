@@ -14,6 +14,7 @@ constexpr size_t kLabelPageTextBytes = 64 << 10;
 constexpr size_t kPostingsPageBytes = 32 << 10;
 // So much is compressed at a time, by all threads.
 constexpr size_t kQueuedIndexBytes = 512 << 10;
+constexpr size_t kMinLabelsToCut = 128;
 
 // Builds one page of labels, in which a value is stored as a change to the one before.
 class LabelPageBuilder {
@@ -33,12 +34,14 @@ class LabelPageBuilder {
     text_bytes_ += value.size();
   }
 
-  ByteBuffer Build() const {
+  void AddTo(PageQueue& pages, Packing packing, PageTable& table) const {
     ByteBuffer page;
     PutString(page, lengths_.view());
+    const size_t text_begin = page.size();
     PutString(page, suffixes_.view());
+    if (count_ >= kMinLabelsToCut) packing.cuts = {text_begin, page.size()};
     page.append(lists_);
-    return page;
+    pages.Add(std::move(page), packing, table);
   }
 
  private:
@@ -73,13 +76,13 @@ std::span<const PageEntry> PagesBetween(const PageTable& table, uint64_t begin, 
 
 }  // namespace
 
-absl::StatusOr<uint32_t> IndexWriter::NumberOf(const LabelView& label) {
+[[gnu::noinline]] absl::StatusOr<uint32_t> IndexWriter::NumberOf(const LabelView& label) {
   if (labels_.size() == UINT32_MAX)
     return absl::InvalidArgumentError("a block holds fewer than 2^32 labels");
   return labels_.Intern(label);
 }
 
-absl::Status IndexWriter::StartSeries(std::span<const uint32_t> row) {
+absl::Status IndexWriter::StartSeries(Buffer<uint32_t>& row) {
   if (series_count_ == UINT32_MAX)
     return absl::InvalidArgumentError("a block holds fewer than 2^32 series");
   const auto [before, now] = std::ranges::mismatch(started_row_, row);
@@ -89,8 +92,7 @@ absl::Status IndexWriter::StartSeries(std::span<const uint32_t> row) {
     return absl::InvalidArgumentError(
         Cat("series ", Format(row), " does not sort after ", FormatSeries()));
   }
-  started_row_.clear();
-  started_row_.append(row);
+  started_row_.swap(row);
   return absl::OkStatus();
 }
 
@@ -129,20 +131,20 @@ void IndexWriter::KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t ex
   page.range.Extend(range);
   page.data_end += sample_bytes + exemplar_bytes;
 
-  if (label_is_kept_.size() < labels_.size()) label_is_kept_.resize(labels_.size());
-  for (const uint32_t label : started_row_) label_is_kept_[label] = true;
-  kept_row_.clear();
-  kept_row_.append(started_row_);
+  label_is_kept_.resize(labels_.size(), false);
+  kept_row_.resize(started_row_.size());
+  for (size_t i = 0; i < kept_row_.size(); ++i)
+    label_is_kept_[kept_row_[i] = started_row_[i]] = true;
   kept_range_ = range;
 }
 
 size_t IndexWriter::peak_bytes() const {
   constexpr size_t kFinishBytesPerLabel =
-      2 * sizeof(uint32_t) + sizeof(PostingsRef) + sizeof(PostingsEncoder);
+      sizeof(bool) + 2 * sizeof(uint32_t) + sizeof(PostingsRef) + sizeof(PostingsEncoder);
   return full_pages_bytes_ + labels_.bytes() + labels_.size() * kFinishBytesPerLabel;
 }
 
-std::string IndexWriter::Format(std::span<const uint32_t> row) const {
+[[gnu::noinline]] std::string IndexWriter::Format(std::span<const uint32_t> row) const {
   std::vector<LabelView> labels;
   for (const uint32_t label : row) labels.push_back(labels_[label]);
   return FormatLabels(labels);
@@ -208,7 +210,8 @@ absl::Status IndexWriter::WriteSeries(const PageTable& data, const SummaryTables
     run(packed.size(), [&](size_t i) {
       PendingPage& page = pending_[first + i];
       page.label_rows = Renumber(page.label_rows.view(), ranks);
-      packed[i] = PackedPage::Of(BuildSeriesPage(page, data, summaries).view());
+      packed[i] =
+          PackedPage::Of(BuildSeriesPage(page, data, summaries).view(), Packing::OfPage(first + i));
       page.times = {};
       page.sizes = {};
     });
@@ -296,7 +299,7 @@ absl::Status IndexWriter::WriteLabels(std::span<const uint32_t> sorted,
       page.Add(label.value, lists[next]);
     }
     directory.labels.push_back({{}, begin, next});
-    pages.Add(page.Build(), Packing::kUsual, directory.labels);
+    page.AddTo(pages, Packing::OfPage(directory.labels.size() - 1), directory.labels);
     if (pages.waiting_bytes() >= kQueuedIndexBytes) MR_TRY(pages.WriteAll(run));
   }
   return pages.WriteAll(run);

@@ -14,8 +14,9 @@ namespace millrace::block {
 class IndexWriter {
  public:
   absl::StatusOr<uint32_t> NumberOf(const LabelView& label);
-  // Returns InvalidArgument unless the labels come after those of the call before.
-  absl::Status StartSeries(std::span<const uint32_t> row);
+  // Returns InvalidArgument unless the labels come after those of the call before. Leaves other
+  // numbers in `row`.
+  absl::Status StartSeries(Buffer<uint32_t>& row);
   // Keeps the series that was started last. Its chunks follow those of the series kept before it.
   void KeepSeries(TimeRange range, uint64_t sample_bytes, uint64_t exemplar_bytes,
                   SummarySizes summary_bytes);
@@ -61,7 +62,7 @@ class IndexWriter {
                            PageQueue& pages, RunTasks run, BlockDirectory& directory) const;
 
   LabelInterner labels_;
-  std::vector<bool> label_is_kept_;
+  Buffer<bool> label_is_kept_;
   std::vector<PendingPage> pending_;
   size_t full_pages_bytes_ = 0;
   uint32_t series_count_ = 0;

@@ -20,7 +20,9 @@ enum class Compression : uint8_t { kNone = 0, kZstd = 1 };
 constexpr size_t kFrameHeadBytes = 5;
 constexpr size_t kFrameBytes = kFrameHeadBytes + sizeof(uint32_t);
 constexpr size_t kMaxPageBytes = 1 << 30;
+constexpr size_t kMaxHeldFileBytes = 64 << 10;
 constexpr int kZstdLevel = 3;
+constexpr int kZstdThoroughLevel = 6;
 constexpr int kZstdProbingLevel = -1;  // It skips through what does not repeat.
 constexpr int kZstdMinMatch = 4;       // What neighbouring chunks share is short.
 
@@ -38,6 +40,7 @@ ZSTD_CCtx* CompressionContext(int level) {
   thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
                                                                                   ZSTD_freeCCtx);
   if (context == nullptr) throw std::bad_alloc();
+  ZSTD_CCtx_reset(context.get(), ZSTD_reset_session_only);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_minMatch, kZstdMinMatch);
   return context.get();
@@ -51,10 +54,25 @@ ZSTD_DCtx* DecompressionContext() {
 }
 
 // Compresses only if the saving is worth the time to decompress.
-bool CompressIfSmaller(std::string_view contents, int level, ByteBuffer& out) {
+bool CompressIfSmaller(std::string_view contents, int level, std::span<const size_t> cuts,
+                       ByteBuffer& out) {
+  ZSTD_CCtx* const context = CompressionContext(level);
   out.resize(ZSTD_compressBound(contents.size()));
-  const size_t size = ZSTD_compress2(CompressionContext(level), out.data(), out.size(),
-                                     contents.data(), contents.size());
+  size_t size = 0;
+  if (cuts.empty() || cuts[0] == 0) {
+    size = ZSTD_compress2(context, out.data(), out.size(), contents.data(), contents.size());
+  } else {
+    ZSTD_CCtx_setPledgedSrcSize(context, contents.size());
+    ZSTD_outBuffer output = {out.data(), out.size(), 0};
+    ZSTD_inBuffer input = {contents.data(), 0, 0};
+    for (size_t part = 0; part <= cuts.size(); ++part) {
+      const bool is_last = part == cuts.size();
+      input.size = is_last ? contents.size() : cuts[part];
+      if (ZSTD_compressStream2(context, &output, &input, is_last ? ZSTD_e_end : ZSTD_e_flush) != 0)
+        return false;
+    }
+    size = output.pos;
+  }
   if (ZSTD_isError(size) != 0 || size + 16 >= contents.size() - contents.size() / 64) return false;
   out.resize(size);
   return true;
@@ -129,9 +147,10 @@ absl::StatusOr<PackedPage> PackedPage::Of(std::string_view contents, Packing pac
         Cat("a page of ", contents.size(), " bytes is over the format's limit of ", kMaxPageBytes));
   }
   ByteBuffer compressed;
-  const bool is_compressed =
-      (packing != Packing::kNoise || CompressIfSmaller(contents, kZstdProbingLevel, compressed)) &&
-      CompressIfSmaller(contents, kZstdLevel, compressed);
+  const int level = packing.effort == Packing::kThorough ? kZstdThoroughLevel : kZstdLevel;
+  const bool is_compressed = (packing.effort != Packing::kNoise ||
+                              CompressIfSmaller(contents, kZstdProbingLevel, {}, compressed)) &&
+                             CompressIfSmaller(contents, level, packing.cuts, compressed);
   const std::string_view payload = is_compressed ? compressed.view() : contents;
   PackedPage page;
   page.frame.reserve(kFrameBytes + payload.size());
@@ -176,13 +195,25 @@ absl::StatusOr<uint64_t> PageWriter::Finish(std::string_view last_page) {
   PutFixed(covered, page.offset);
   PutFixed(covered, Crc32c(covered.view()));
   MR_TRY(Append(covered.view().substr(io::FileFormat::kHeaderBytes)));
+  MR_TRY(WriteHeld());
   MR_TRY(file_->Sync());
   return size_;
 }
 
 absl::Status PageWriter::Append(std::string_view bytes) {
-  MR_TRY(file_->Write(size_, bytes));
+  if (held_.size() + bytes.size() > kMaxHeldFileBytes) MR_TRY(WriteHeld());
+  if (bytes.size() > kMaxHeldFileBytes) {
+    MR_TRY(file_->Write(size_, bytes));
+  } else {
+    held_.append(bytes);
+  }
   size_ += bytes.size();
+  return absl::OkStatus();
+}
+
+absl::Status PageWriter::WriteHeld() {
+  if (!held_.empty()) MR_TRY(file_->Write(size_ - held_.size(), held_.view()));
+  held_.clear();
   return absl::OkStatus();
 }
 

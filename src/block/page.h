@@ -2,6 +2,7 @@
 
 // A block is a header, a row of checksummed pages, and a trailer that points to the last page.
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -43,16 +44,26 @@ PageTable ReadPageTable(ByteReader& in);
 // Null if no page holds `item`.
 const PageEntry* FindPage(std::span<const PageEntry> table, uint64_t item);
 
-enum class Packing : uint8_t {
-  kUsual,
-  kNoise,     // For a page that shrinks only if long parts repeat.
-  kThorough,  // Several times slower, for a few percent.
+// How a page is compressed. A reader cannot tell.
+struct Packing {
+  enum Effort : uint8_t {
+    kUsual,
+    kNoise,     // For a page that shrinks only if long parts repeat.
+    kThorough,  // About twice as slow, for a few percent.
+  };
+
+  // By its number in its sequence. A small block gains most, and no block pays over a few
+  // milliseconds.
+  static Packing OfPage(size_t number) { return {number < 4 ? kThorough : kUsual}; }
+
+  Effort effort = kUsual;
+  // Rising offsets at which other bytes become common, and so get a code of their own; or zeros.
+  std::array<size_t, 2> cuts = {};
 };
 
 // A page that is compressed, if that pays, and lacks only its checksum.
 struct PackedPage {
-  static absl::StatusOr<PackedPage> Of(std::string_view contents,
-                                       Packing packing = Packing::kUsual);
+  static absl::StatusOr<PackedPage> Of(std::string_view contents, Packing packing = {});
 
   ByteBuffer frame;
 };
@@ -73,10 +84,12 @@ class PageWriter {
       : file_(std::move(file)), path_(std::move(path)) {}
 
   absl::Status Append(std::string_view bytes);
+  absl::Status WriteHeld();
 
   std::unique_ptr<io::WritableFile> file_;
   std::string path_;
   uint64_t size_ = 0;
+  ByteBuffer held_;  // The last of those bytes, so that small pages share a system call.
 };
 
 // Thread-safe. Damage gives DataLoss with the path.

@@ -55,8 +55,9 @@ void PageTableWriter::Append(std::string_view record, TimeRange range) {
   if (pending_.size() >= page_bytes_) EndPage();
 }
 
-void PageTableWriter::EndPage(Packing packing) {
+[[gnu::noinline]] void PageTableWriter::EndPage(bool is_noise) {
   if (pending_.empty()) return;
+  const Packing packing = is_noise ? Packing{Packing::kNoise} : Packing::OfPage(table_.size());
   table_.push_back({{}, written_, size(), first_range_});
   written_ = size();
   ByteBuffer contents;

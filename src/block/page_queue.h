@@ -86,7 +86,7 @@ class PageTableWriter {
   // The bytes of the open page.
   size_t pending_bytes() const { return pending_.size(); }
   // Queues the open page, unless it is empty.
-  void EndPage(Packing packing = Packing::kUsual);
+  void EndPage(bool is_noise = false);
   // Complete once the last page has been ended, and the queue has written it.
   const PageTable& table() const { return table_; }
 

@@ -12,15 +12,27 @@ namespace millrace::block {
 namespace {
 
 constexpr size_t kMaxChunkSamples = 1280;
+// Samples that are minutes apart are read by the week, and a chunk's own fields weigh on them.
+constexpr uint64_t kMinSparseStepMs = 2 * kMinuteMs;
 constexpr size_t kMaxChunkExemplars = 512;
 constexpr size_t kMaxLabelBytes = 256 << 10;
 static_assert(kMaxChunkSamples <= codec::kMaxColumnValues);
 
-// Chooses where a full chunk ends: before the timestamp in its range that is a multiple of the
-// largest power of two. The series of one target therefore cut at the same timestamps and can share
-// timelines, even if they began at different times.
+// For a chunk that starts with `times`.
+size_t MostInChunk(std::span<const Timestamp> times) {
+  const uint64_t duration = WrappingSub(times.back(), times.front());
+  return duration / times.size() >= kMinSparseStepMs ? codec::kMaxColumnValues : kMaxChunkSamples;
+}
+
+bool IsFullEnough(std::span<const Timestamp> times) {
+  return times.size() * 2 >= MostInChunk(times);
+}
+
+// Chooses where a chunk ends that cannot take all `times`: before the timestamp in its range that
+// is a multiple of the largest power of two. The series of one target therefore cut at the same
+// timestamps and can share timelines, even if they began at different times.
 size_t ChooseCut(std::span<const Timestamp> times) {
-  const Timestamp limit = times[kMaxChunkSamples];
+  const Timestamp limit = times.back();
   const uint64_t step = std::bit_floor(static_cast<uint64_t>(times[0] ^ limit));
   const Timestamp roundest = step >> 63 == 1 ? 0 : limit & -static_cast<int64_t>(step);
   return std::ranges::lower_bound(times, roundest) - times.begin();
@@ -80,8 +92,8 @@ void SeriesEncoder::TrimLabels() {
   row_.clear();
 }
 
-absl::Status SeriesEncoder::AddSamples(const storage::SampleBatchView& samples,
-                                       EncodedSeries& out) {
+absl::Status SeriesEncoder::AddSamples(const storage::SampleBatchView& samples, EncodedSeries& out,
+                                       const storage::StoredFloats& stored) {
   if (samples.empty()) return absl::OkStatus();
   MR_CHECK(samples.values.size() + samples.histograms.size() == samples.size());
   if (!codec::RisesStrictly(samples.times) ||
@@ -92,7 +104,17 @@ absl::Status SeriesEncoder::AddSamples(const storage::SampleBatchView& samples,
     return absl::InvalidArgumentError("a histogram's spans do not fit its buckets");
   range_.Extend({samples.times.front(), samples.times.back()});
   summarizer_.Add(samples);
-  if (!samples.values.empty()) AddFloats(samples, out);
+  const bool keeps_chunk = stored.Is(samples) && IsFullEnough(samples.times);
+  if (keeps_chunk || holds_stored_chunk_) PutHeld(times_.size(), /*is_last=*/false, out);
+  if (keeps_chunk) {
+    // It waits, since it may be the series' last.
+    holds_stored_chunk_ = true;
+    stored_column_.append(stored.column);
+    HoldTimes(samples);
+    values_.append(samples.values);
+  } else if (!samples.values.empty()) {
+    AddFloats(samples, out);
+  }
   for (size_t i = 0; i < samples.histograms.size(); ++i) AddHistogram(samples.Slice(i, 1), out);
   return absl::OkStatus();
 }
@@ -146,7 +168,11 @@ void SeriesEncoder::HoldTimes(const storage::SampleBatchView& samples) {
 }
 
 void SeriesEncoder::PutFullChunks(EncodedSeries& out) {
-  while (times_.size() > kMaxChunkSamples) PutHeld(ChooseCut(times_), /*is_last=*/false, out);
+  while (times_.size() > kMaxChunkSamples) {
+    const size_t most = MostInChunk(FirstOf(times_, kMaxChunkSamples));
+    if (times_.size() <= most) return;
+    PutHeld(ChooseCut(FirstOf(times_, most + 1)), /*is_last=*/false, out);
+  }
 }
 
 ChunkTimes SeriesEncoder::Describe(std::span<const Timestamp> times,
@@ -178,7 +204,9 @@ void SeriesEncoder::PutHeld(size_t count, bool is_last, EncodedSeries& out) {
   if (!start_times_.empty())
     chunk.tag.start_times = PutStartTimes(FirstOf(start_times_, count), times, bytes);
   chunk.start_times_bytes = take_size();
-  if (chunk.tag.content == ChunkContent::kFloats) {
+  if (!stored_column_.empty()) {
+    bytes.append(stored_column_);
+  } else if (chunk.tag.content == ChunkContent::kFloats) {
     codec::PutFloatColumn(FirstOf(values_, count), bytes);
   } else {
     PutHistograms(count, bytes);
@@ -192,6 +220,8 @@ void SeriesEncoder::PutHeld(size_t count, bool is_last, EncodedSeries& out) {
     chunk.related_bytes = take_size();
   }
   Store(&bytes[record], chunk);
+  holds_stored_chunk_ = false;
+  stored_column_.clear();
   DropFirst(times_, count);
   DropFirst(start_times_, count);
   DropFirst(values_, count);

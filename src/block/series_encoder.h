@@ -12,7 +12,7 @@
 #include "block/series_records.h"
 #include "block/summary/summarizer.h"
 #include "block/timeline_writer.h"
-#include "storage/read.h"
+#include "storage/stored_floats.h"
 
 namespace millrace::block {
 
@@ -40,8 +40,10 @@ class SeriesEncoder {
   // Bounds the memory for labels. Only while no records wait for an assembler.
   void TrimLabels();
 
-  // The samples must be later than the series' earlier ones, which went into the same `out`.
-  absl::Status AddSamples(const storage::SampleBatchView& samples, EncodedSeries& out);
+  // The samples must be later than the series' earlier ones, which went into the same `out`. If
+  // they are the chunk `stored`, and that is long enough, they stay a chunk and keep their bytes.
+  absl::Status AddSamples(const storage::SampleBatchView& samples, EncodedSeries& out,
+                          const storage::StoredFloats& stored = {});
   // Gives the buffered samples and the summaries. Later samples are of another series or block.
   void EndSamples(EncodedSeries& out);
   // Takes all exemplars that the series has in one block, after EndSamples().
@@ -80,6 +82,8 @@ class SeriesEncoder {
   Buffer<FloatBits> values_;
   std::vector<Histogram> histograms_;  // As many as `times_` are in use; the rest await reuse.
   size_t histogram_weight_ = 0;
+  bool holds_stored_chunk_ = false;
+  ByteBuffer stored_column_;  // Of that chunk, unless it must be encoded again.
 };
 
 }  // namespace millrace::block

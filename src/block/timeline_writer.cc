@@ -18,6 +18,15 @@ constexpr size_t kMaxSeen = 750'000;
 constexpr size_t kMaxKept = 200'000;
 constexpr size_t kMaxKeptBytes = 16 << 20;
 constexpr int kMaxTriesPerEnd = 4;
+constexpr size_t kMaxKnownSlices = 1 << 14;
+
+TimesForm PutSlice(std::pair<uint64_t, uint64_t> timeline_and_first, size_t count,
+                   ByteBuffer& chunk) {
+  PutVarint(chunk, timeline_and_first.first);
+  PutVarint(chunk, timeline_and_first.second);
+  PutVarint(chunk, count);
+  return TimesForm::kSlice;
+}
 
 }  // namespace
 
@@ -33,7 +42,7 @@ size_t TimelineWriter::table_bytes() const {
   const auto bytes = [](const auto& table) { return table.capacity() * sizeof(*table.begin()); };
   const MutexLock lock(mutex_);
   return bytes(seen_) + bytes(kept_) + bytes(kept_bytes_) + bytes(kept_by_min_) +
-         bytes(kept_by_max_) + bytes(waiting_) + bytes(waiting_sizes_);
+         bytes(kept_by_max_) + bytes(waiting_) + bytes(waiting_sizes_) + bytes(slices_);
 }
 
 void TimelineWriter::Find(ChunkTimes& times) const {
@@ -44,14 +53,21 @@ void TimelineWriter::Find(ChunkTimes& times) const {
 }
 
 TimesForm TimelineWriter::Put(const ChunkTimes& times, std::string_view column, ByteBuffer& chunk) {
+  if (!times.is_timeline()) return PutUnknown(times, column, chunk);
+  PutVarint(chunk, times.timeline);
+  return TimesForm::kTimeline;
+}
+
+[[gnu::noinline]] TimesForm TimelineWriter::PutUnknown(const ChunkTimes& times,
+                                                       std::string_view column, ByteBuffer& chunk) {
   if (times.count < kMinSharedTimes) {
     chunk.append(column);
     return TimesForm::kOwn;
   }
   const std::pair key(times.key_low, times.key_high);
-  uint64_t address = times.timeline;
+  uint64_t address = kSeenOnce;
   bool is_new = false;
-  if (address == kSeenOnce) {
+  {
     const MutexLock lock(mutex_);
     EvictIfFull();
     const auto entered = seen_.try_emplace(key, kSeenOnce);
@@ -59,12 +75,12 @@ TimesForm TimelineWriter::Put(const ChunkTimes& times, std::string_view column, 
     is_new = entered.second;
   }
   if (address == kSeenOnce) {
+    if (const auto known = slices_.find(key); known != slices_.end())
+      return PutSlice(known->second, times.count, chunk);
     const std::optional<uint64_t> superset = FindSuperset(times, column);
     if (superset && positions_.back() - positions_[0] + 1 == std::ssize(positions_)) {
-      PutVarint(chunk, *superset);
-      PutVarint(chunk, positions_[0]);
-      PutVarint(chunk, times.count);
-      return TimesForm::kSlice;
+      if (slices_.size() == kMaxKnownSlices) slices_.clear();
+      return PutSlice(slices_[key] = {*superset, positions_[0]}, times.count, chunk);
     }
     if (is_new && superset) {
       PutVarint(chunk, *superset);

@@ -69,6 +69,7 @@ class TimelineWriter {
     uint32_t next_with_max;
   };
 
+  TimesForm PutUnknown(const ChunkTimes& times, std::string_view column, ByteBuffer& chunk);
   // Returns the address of a timeline that has all of `times`, and sets `positions_` to their
   // indexes in it.
   std::optional<uint64_t> FindSuperset(const ChunkTimes& times, std::string_view column);
@@ -85,6 +86,8 @@ class TimelineWriter {
   // By fingerprint: the address of the timeline, or a mark for times that have come once.
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint64_t> seen_ ABSL_GUARDED_BY(mutex_);
   uint64_t evictions_ = 0;
+  // By fingerprint: the timeline and the first position of recent slices, which saves a search.
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, std::pair<uint64_t, uint64_t>> slices_;
   std::vector<Timeline> kept_;
   ByteBuffer kept_bytes_;
   absl::flat_hash_map<Timestamp, uint32_t> kept_by_min_;

@@ -22,6 +22,7 @@ struct RankedSeries {
 };
 
 constexpr size_t kRankedBetweenChecks = 1 << 16;
+constexpr size_t kMaxCountedRanks = 1 << 14;
 
 // Calls visit(run) for each run of neighbours with one key.
 template <typename T, typename Key, typename Visit>
@@ -81,6 +82,34 @@ absl::StatusOr<Buffer<uint32_t>> RankLabels(const SeriesIndex& index,
   return ranks;
 }
 
+// A counting sort, in place. Most ties differ in a name or a target, of which there are few.
+bool SortIfRanksAreClose(std::span<RankedSeries> items, Buffer<uint32_t>& scratch) {
+  uint32_t least = UINT32_MAX;
+  uint32_t most = 0;
+  for (const RankedSeries& item : items) {
+    least = std::min(least, item.rank);
+    most = std::max(most, item.rank);
+  }
+  const size_t ranks = size_t{most} - least + 1;
+  if (ranks > std::min(4 * items.size(), kMaxCountedRanks)) return false;
+  scratch.assign(2 * ranks, 0);
+  const std::span<uint32_t> next(scratch.data(), ranks);
+  const std::span<uint32_t> ends(scratch.data() + ranks, ranks);
+  for (const RankedSeries& item : items) ++ends[item.rank - least];
+  for (uint32_t rank = 0, sum = 0; rank < ranks; ++rank) {
+    next[rank] = sum;
+    ends[rank] = sum += ends[rank];
+  }
+  for (size_t rank = 0; rank < ranks; ++rank) {
+    // Each swap puts one item in its place. They do not wait for each other's cache misses.
+    while (next[rank] < ends[rank]) {
+      for (size_t at = next[rank]; at < ends[rank]; ++at)
+        std::swap(items[at], items[next[items[at].rank - least]++]);
+    }
+  }
+  return true;
+}
+
 void SortFewByText(const SeriesIndex& index, std::span<SeriesId> series) {
   std::vector<std::pair<std::vector<LabelView>, SeriesId>> labelled(series.size());
   for (size_t i = 0; i < series.size(); ++i) {
@@ -108,7 +137,8 @@ size_t BytesToSort(const SeriesIndex& index, std::span<const SeriesId> series) {
   for (size_t i = 0; i < series.size() && (are_few || labels < all_labels); ++i)
     labels += index.label_list(series[i]).size();
   if (are_few) return labels * sizeof(LabelView);
-  return all_labels * sizeof(uint32_t) +
+  const size_t counted = std::min({all_labels + 1, 4 * series.size(), kMaxCountedRanks});
+  return (all_labels + 2 * counted) * sizeof(uint32_t) +
          std::max(std::min(labels, all_labels) * sizeof(RankedLabel),
                   series.size() * sizeof(RankedSeries));
 }
@@ -125,6 +155,7 @@ absl::Status SortByLabels(const SeriesIndex& index, std::span<SeriesId> series,
   for (const SeriesId id : series) items.push_back({0, 0, id});
 
   std::vector<std::span<RankedSeries>> ties = {items};
+  Buffer<uint32_t> counts;
   const auto by_rank = [](const RankedSeries& a, const RankedSeries& b) { return a.rank < b.rank; };
   for (size_t unchecked = 0; !ties.empty();) {
     const std::span<RankedSeries> tie = ties.back();
@@ -134,13 +165,16 @@ absl::Status SortByLabels(const SeriesIndex& index, std::span<SeriesId> series,
       unchecked = 0;
       MR_TRY(keep_going());
     }
-    for (RankedSeries& item : tie) {
+    for (size_t i = 0; i < tie.size(); ++i) {
+      if (i + 16 < tie.size()) __builtin_prefetch(index.label_list(tie[i + 16].series).data());
+      RankedSeries& item = tie[i];
       const std::string_view list = index.label_list(item.series);
       const char* at = list.data() + item.list_offset;
       item.rank = at == list.end() ? 0 : ranks[LoadTrustedVarint(at)];
       item.list_offset = at - list.data();
     }
-    if (!std::ranges::is_sorted(tie, by_rank)) MR_TRY(SortInPieces(tie, by_rank, keep_going));
+    if (!std::ranges::is_sorted(tie, by_rank) && !SortIfRanksAreClose(tie, counts))
+      MR_TRY(SortInPieces(tie, by_rank, keep_going));
     ForEachTie(tie, &RankedSeries::rank, [&ties](auto run) {
       if (run.size() > 1 && run[0].rank != 0) ties.push_back(run);
     });

@@ -9,6 +9,7 @@
 #include "storage/merge_layout.h"
 #include "storage/merge_stream.h"
 #include "storage/series_join.h"
+#include "storage/stored_floats.h"
 
 namespace millrace::storage {
 namespace {
@@ -87,7 +88,7 @@ bool HasPlainFloats(const MergeStream& stream) {
   return !stream.samples().values.empty() && stream.samples().start_times.empty();
 }
 
-class MergeIterator final : public SeriesIterator {
+class MergeIterator final : public StoredFloatsIterator {
  public:
   MergeIterator(const SeriesJoin& join, size_t inputs, bool may_fold)
       : join_(join), may_fold_(may_fold) {
@@ -136,6 +137,12 @@ class MergeIterator final : public SeriesIterator {
       }
     }
     return gathered_.view();
+  }
+
+  StoredFloats LastStoredFloats() override {
+    if (active_.empty()) return {};
+    auto* const lead = dynamic_cast<StoredFloatsIterator*>(&active_.front()->unfiltered());
+    return lead == nullptr ? StoredFloats() : lead->LastStoredFloats();
   }
 
   void Focus(TimeRange range) override {

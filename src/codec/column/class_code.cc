@@ -82,9 +82,17 @@ bool AssignLengths(std::span<const uint32_t> weights, std::span<uint8_t> lengths
   return depth[0] <= kMaxCodeLength;
 }
 
-// `used` holds count << 8 | class, for two classes or more.
-void BuildCode(std::span<uint32_t> used, std::array<uint8_t, kValueClasses>& code_lengths) {
-  std::ranges::sort(used);
+// `unsorted` holds count << 8 | class, for two classes or more.
+void BuildCode(std::span<const uint32_t> unsorted,
+               std::array<uint8_t, kValueClasses>& code_lengths) {
+  // They are few and distinct, so a count without branches sorts them sooner.
+  std::array<uint32_t, kValueClasses> sorted;
+  for (const uint32_t entry : unsorted) {
+    uint32_t below = 0;
+    for (const uint32_t other : unsorted) below += other < entry;
+    sorted[below] = entry;
+  }
+  const std::span<const uint32_t> used(sorted.data(), unsorted.size());
   std::array<uint32_t, kValueClasses> weights;
   std::array<uint8_t, kValueClasses> lengths;
   // Making the rare classes less rare shortens the longest codes.
@@ -206,7 +214,7 @@ MsbBitReader DecodeValues(const DecodingTable& table, MsbBitReader codes, ReadRa
 
 ClassEncoder::ClassEncoder(std::span<const int64_t> values)
     : values_(values), low_bits_(ChooseLowBits(values)) {
-  std::array<uint16_t, kValueClasses> counts = {};
+  std::array<uint32_t, kValueClasses> counts = {};
   const unsigned low_bits = low_bits_;
   unsigned first = kValueClasses;
   unsigned last = 0;

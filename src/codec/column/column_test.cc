@@ -137,6 +137,33 @@ void ExpectRoundTrips(List (*make)(std::mt19937_64&), uint64_t seeds) {
   }
 }
 
+// Readings that drift, with noise that is even or a bell, and a few outliers.
+IntegerList RandomReadings(std::mt19937_64& random) {
+  const double noise = std::exp2(static_cast<double>(random() % 100) / 4 - 1);
+  const double drift = random() % 2 == 0 ? 0 : noise / static_cast<double>(1 + random() % 4);
+  const bool is_even = random() % 3 == 0;
+  const uint64_t factor = random() % 2 == 0 ? 1 : 1 + random() % 5000;
+  std::normal_distribution<double> bell;
+  double level = 0;
+  return IntegersFrom(60 + random() % 500, [&](int64_t) {
+    level += drift * bell(random);
+    const double error = is_even ? static_cast<double>(random() % 1000) / 200 : bell(random);
+    const double outlier = random() % 300 == 0 ? 30 * bell(random) : 0;
+    return static_cast<int64_t>(factor * std::llround(level + noise * (error + outlier)));
+  });
+}
+
+// Each rests for a while at one of a few values.
+FloatList RandomQuantiles(std::mt19937_64& random) {
+  const FloatList levels = FloatsFrom(2 + random() % 200, [&](int64_t) {
+    return random() % 50 == 0 ? FromBits(AwkwardFloat(random)) : random() % 1'000'000'000 / 1e9;
+  });
+  FloatList values = {levels[0]};
+  for (size_t count = RandomColumnLength(random); values.size() < count;)
+    values.push_back(random() % 3 == 0 ? levels[random() % levels.size()] : values.back());
+  return values;
+}
+
 // Corrupted bytes may or may not decode. The point is that the sanitizers find no bad memory
 // access.
 template <typename List>
@@ -166,6 +193,27 @@ TEST(IntegerColumn, ReadsTheGoldenBytesOfEveryEncoding) {
   ExpectToDecode("07 00 01 02 e680", IntegerList{3, 13});
   ExpectToDecode("07 14 05 80 a4", IntegerList{10, 5, 15});
   ExpectToDecode("08 ac02 06000102 02040006", IntegerList{2, 300, 603});
+  ExpectToDecode("09 00 01 08 01 90 00 123456789a", IntegerList{65, 68, 68, 63});
+  ExpectToDecode("0a 14 03 08 02100302", IntegerList{10, 34, 16, 22});
+}
+
+// The tables are part of the format.
+TEST(IntegerColumn, ReadsFixedNumbersWithEveryShape) {
+  std::string stream(4000, 0);
+  std::ranges::generate(stream, std::minstd_rand(1));
+  uint64_t hash = 0;
+  for (char shape = 0; shape <= 79; ++shape) {
+    std::string bytes = {9, 0, 1, shape, 0};
+    if (shape < 16) bytes += std::string(1, 100) + std::string(100, 5);  // Each escape is -3.
+    bytes += stream;
+    ByteReader in(bytes);
+    IntegerList values(1000);
+    ReadIntegerColumn(in, values);
+    ASSERT_EQ(in.ok(), shape < 79);
+    if (!in.ok()) break;
+    for (const int64_t value : values) hash = hash * 31 + value;
+  }
+  EXPECT_EQ(hash, 17047297758390207789U);
 }
 
 TEST(FloatColumn, ReadsTheGoldenBytesOfEveryEncoding) {
@@ -177,6 +225,8 @@ TEST(FloatColumn, ReadsTheGoldenBytesOfEveryEncoding) {
   ExpectToDecode("05 01 0102 0300 020204", FloatList{ToBits(1), ToBits(1), ToBits(2)});
   ExpectToDecode("06 01 0102 01ffffffffffffffffff01 0007",
                  FloatList{ToBits(7), ToBits(-0.0), ToBits(7)});
+  ExpectToDecode("08 0200000402 0300 020a0e",
+                 FloatList{ToBits(5), ToBits(7), ToBits(5), ToBits(7)});
 }
 
 TEST(HistogramColumn, ReadsItsGoldenBytes) {
@@ -196,6 +246,7 @@ TEST(HistogramColumn, ReadsItsGoldenBytes) {
 
 TEST(IntegerColumn, GivesBackAnyValues) {
   ExpectRoundTrips(RandomIntegerColumn, 2000);
+  ExpectRoundTrips(RandomReadings, 500);
   for (const size_t count : {2, 11, 12, 100}) {
     EncodeColumn(IntegersFrom(count, [](int64_t i) { return i % 2 == 0 ? INT64_MIN : INT64_MAX; }));
     EncodeColumn(IntegersFrom(count, [](int64_t i) { return i % 3 == 0 ? INT64_MIN : 0; }));
@@ -246,13 +297,22 @@ TEST(TimeColumn, PaysForJitterOnceAndForDriftNoMoreThanDifferencesDo) {
     return (slot += random() % 100 == 0 ? 3 : 1) * 300'000 + 1000 * (random() % 4);
   };
   EXPECT_LE(SizeOfTimeColumn(IntegersFrom(1000, scheduled)), 1000 * 2 / 8 + 40);
+  const auto with_outages = [&](int64_t i) {
+    return (i + i / 250 * 280) * 300'000 + 1000 * (random() % 8);
+  };
+  for (int run = 0; run < 10; ++run)
+    EXPECT_LE(SizeOfTimeColumn(IntegersFrom(1000, with_outages)), 1000 * 3 / 8 + 40);
   int64_t time = 0;
   const IntegerList drifting =
       IntegersFrom(1000, [&](int64_t) { return time += 300'000 + random() % 256; });
   EXPECT_EQ(SizeOfTimeColumn(drifting), EncodeColumn(drifting).size());
 }
 
-TEST(FloatColumn, GivesBackEveryBit) { ExpectRoundTrips(RandomFloatColumn, 2000); }
+TEST(FloatColumn, GivesBackEveryBit) {
+  ExpectRoundTrips(RandomFloatColumn, 2000);
+  ExpectRoundTrips(RandomQuantiles, 300);
+  EncodeColumn(FloatsFrom(100, [](int64_t i) { return i == 50 ? -0.0 : i == 70 ? 0.5 : i; }));
+}
 
 TEST(FloatColumn, GivesBackIntegersOnBothSidesOfEachPowerOfTwo) {
   for (int power = 48; power < 66; ++power) {
@@ -281,15 +341,18 @@ TEST(HistogramColumn, GivesBackEveryField) { ExpectRoundTrips(RandomHistogramCol
 TEST(Columns, WithstandDamage) {
   ExpectToWithstandDamage(RandomIntegerColumn, 500);
   ExpectToWithstandDamage(RandomFloatColumn, 500);
+  ExpectToWithstandDamage(RandomReadings, 200);
+  ExpectToWithstandDamage(RandomQuantiles, 200);
   ExpectToWithstandDamage(RandomHistogramColumn, 100);
 }
 
 TEST(Columns, RefuseUnknownTagsAndEndlessNesting) {
   IntegerList integers(100);
   FloatList floats(100);
-  EXPECT_FALSE(DecodeColumn("\x09", integers));
+  EXPECT_FALSE(DecodeColumn("\x0b", integers));
   EXPECT_FALSE(DecodeColumn("\x07", floats));
-  EXPECT_FALSE(DecodeColumn("\x08", floats));
+  EXPECT_FALSE(DecodeColumn("\x09", floats));
+  EXPECT_FALSE(DecodeColumn("\x08\x01\x02", floats)) << "it recalls a value before the first";
   EXPECT_FALSE(DecodeColumn(std::string(200, '\x06'), integers));
 }
 
@@ -311,6 +374,37 @@ TEST(FloatColumn, SpendsLittleMoreThanTheEntropyOfTheSteps) {
 
   const auto narrow = [&](int64_t) { return 1 + static_cast<float>(random() % 65536) / 77777; };
   EXPECT_LE(EncodeColumn(FloatsFrom(1000, narrow)).size(), 3000);
+}
+
+TEST(Columns, SpendFractionsOfBitsOnNoise) {
+  std::mt19937_64 random(1);
+  const auto bits_each = [](const auto& values) {
+    return 8.0 * EncodeColumn(values).size() / values.size();
+  };
+  EXPECT_LT(bits_each(IntegersFrom(2000, [&](int64_t) { return random() % 6; })), 2.64);
+
+  // The entropy is 5.73 bits. That of the steps alone is 6.11.
+  std::normal_distribution<double> bell;
+  double level = 0;
+  const auto reading = [&](int64_t) {
+    return std::round((level += 2.8 * bell(random)) + 11.3 * bell(random)) / 10 + 0.0;
+  };
+  EXPECT_LT(bits_each(FloatsFrom(2000, reading)), 5.87);
+
+  // A third of the steps are 0, and their entropy is 1.58 bits.
+  int64_t digits = 1000;
+  const auto slow = [&](int64_t) { return (digits += random() % 3 - 1) / 100.0; };
+  EXPECT_LT(bits_each(FloatsFrom(2000, slow)), 1.65);
+}
+
+TEST(FloatColumn, PaysOnceForAValueThatComesBack) {
+  std::mt19937_64 random(1);
+  const FloatList levels = FloatsFrom(8, [&](int64_t) { return random() % 1'000'000'000 / 1e9; });
+  FloatBits level = 0;
+  const auto quantile = [&](int64_t i) {
+    return FromBits(level = i % 5 == 0 ? levels[random() % levels.size()] : level);
+  };
+  EXPECT_LE(EncodeColumn(FloatsFrom(1000, quantile)).size(), 200);
 }
 
 TEST(FloatColumn, PaysForStaleMarkersAndOutliersOneByOne) {

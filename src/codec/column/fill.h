@@ -1,6 +1,6 @@
 #pragma once
 
-// At -O2, g++ 12 makes vector stores only of a loop whose length it knows.
+// Vector stores, without the setup that a loop of unknown length gets.
 
 #include <cstddef>
 #include <span>

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/status.h"
+#include "codec/column/best_instructions.h"
 #include "codec/column/column.h"
 #include "codec/column/column_parts.h"
 #include "codec/column/decoding_kernels.h"
@@ -75,6 +76,37 @@ bool MayBeDecimals(Floats few, size_t raw_bits) {
   return false;
 }
 
+std::optional<size_t> SampleExponent(Floats values) {
+  std::array<FloatBits, 16> storage;
+  size_t count = 0;
+  FloatBits all_bits = uint64_t{1} << 52;
+  const size_t stride = (values.size() - 1) / storage.size() + 1;
+  for (size_t i = stride / 2; i < values.size(); i += stride) {
+    if (!std::isfinite(FromBits(values[i])) || values[i] == kNegativeZero) continue;
+    storage[count++] = values[i];
+    all_bits |= values[i];
+  }
+  const Floats sample(storage.data(), count);
+
+  // Raw bits are cheaper if they share trailing zeros, as values converted from 32-bit floats do.
+  // Decimals must save a few bits, since their corrections cost time and a code of their own.
+  const size_t raw_bits = std::max(24, 49 - std::countr_zero(all_bits));
+  size_t best_bits = count * raw_bits;
+  std::optional<size_t> best;
+  for (size_t exponent = 0; exponent < kPowersOfTen.size(); ++exponent) {
+    const DecimalCost cost(sample, kPowersOfTen[exponent]);
+    if (exponent == 0 && cost.correction_bits == 0 && cost.digit_bits < 62 * count + 1) return 0;
+    if (cost.total() < best_bits) {
+      best = exponent;
+      best_bits = cost.total();
+    }
+    if (cost.digit_bits >= best_bits || cost.correction_bits == 0) break;
+    // Noise would go through every exponent, and a quarter of the sample shows it.
+    if (exponent == 2 && !best && count >= 12 && !MayBeDecimals(sample.last(4), raw_bits)) break;
+  }
+  return best;
+}
+
 void PutConstantFloat(FloatBits value, ByteBuffer& out) {
   if (const double number = FromBits(value); number >= 0 && number < 0x1p49) {
     if (const auto whole = static_cast<int64_t>(number); DecimalBits(whole, 1) == value) {
@@ -95,8 +127,17 @@ void PutDecimals(Floats values, size_t exponent, ByteBuffer& out) {
   ColumnArray<int64_t> patch_positions;
   size_t count = 0;
   size_t patches = 0;
-  int64_t any_correction = 0;
-  for (size_t i = 0; i < values.size(); ++i) {
+  uint64_t any_correction = 0;
+  if (RoundSmallValues(values, scale, digits.data())) {
+    any_correction = CorrectSmallValues(values, scale, digits.data(), corrections.data());
+    // -0 would have a huge correction.
+    if (any_correction == 0 || std::ranges::count(values, kNegativeZero) == 0) {
+      count = values.size();
+    } else {
+      any_correction = 0;
+    }
+  }
+  for (size_t i = count; i < values.size(); ++i) {
     if (!HasDecimal(values[i], scale)) [[unlikely]] {
       patch_positions[patches++] = static_cast<int64_t>(i);
       continue;
@@ -120,10 +161,85 @@ void PutDecimals(Floats values, size_t exponent, ByteBuffer& out) {
   if (any_correction != 0) PutIntegerColumn({corrections.data(), count}, out);
 }
 
-void PutChangingFloats(Floats values, ByteBuffer& out) {
-  if (const auto exponent = ChooseExponent(values)) return PutDecimals(values, *exponent, out);
+[[gnu::noinline]] void PutChangingFloats(Floats values, ByteBuffer& out) {
+  if (const auto exponent = ChooseExponent(values))
+    return WithBestInstructions([=, &out] { PutDecimals(values, *exponent, out); });
   PutFixed(out, FloatTag::kBits);
   PutIntegerColumn(AsSigned(values), out);
+}
+
+// Lists the distinct values, and returns their number. A value's distance is 0 if it is new, and
+// else how far from the end of that list it is so far.
+size_t FindRecalled(Floats values, ColumnArray<int64_t>& distances,
+                    ColumnArray<FloatBits>& distinct) {
+  // A collision may make a value count as new again.
+  const int bits = std::bit_width(4 * values.size());
+  std::array<uint16_t, 8 * kMaxColumnValues> places;
+  std::fill_n(places.begin(), size_t{1} << bits, 0);
+  distinct[0] = values[0];
+  size_t count = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    uint16_t& place = places[(values[i] ^ values[i] >> 32) * 0x9e3779b97f4a7c15 >> (64 - bits)];
+    if (distinct[place] != values[i]) place = count;
+    distances[i] = static_cast<int64_t>(count - place);
+    distinct[count] = values[i];
+    count += place == count;
+  }
+  return count;
+}
+
+// A quantile or a gauge that rests between changes often comes back to earlier values.
+void PutValuesOfRuns(Floats values, ByteBuffer& out) {
+  const size_t start = out.size();
+  PutChangingFloats(values, out);
+  const size_t plain_bytes = out.size() - start;
+  // To name an earlier value takes most of a byte.
+  if (values.size() < 16 || plain_bytes < values.size()) return;
+  ColumnArray<int64_t> distances;
+  ColumnArray<FloatBits> distinct;
+  const size_t count = FindRecalled(values, distances, distinct);
+  if ((values.size() - count) * 8 < values.size()) return;
+  PutFixed(out, FloatTag::kRecalled);
+  PutIntegerColumn({distances.data(), values.size()}, out);
+  PutChangingFloats({distinct.data(), count}, out);
+  const size_t bytes = out.size() - start - plain_bytes;
+  if (bytes < plain_bytes) std::copy_n(&out[start + plain_bytes], bytes, &out[start]);
+  out.resize(start + std::min(bytes, plain_bytes));
+}
+
+// Whether the smallest change is about as common as none. Repeats are then just steps of zero.
+bool MovesInSmallSteps(Floats values, size_t repeats) {
+  const auto change = [values](size_t i) {
+    return static_cast<int64_t>(ToBits(std::abs(FromBits(values[i]) - FromBits(values[i - 1]))));
+  };
+  int64_t least = INT64_MAX;
+  for (size_t i = 1; i < values.size(); ++i)
+    least = std::min(least, change(i) == 0 ? INT64_MAX : change(i));
+  const auto limit = static_cast<int64_t>(ToBits(FromBits(least) * 1.5));
+  size_t small = 0;
+  for (size_t i = 1; i < values.size(); ++i) small += change(i) <= limit;
+  return small >= 2 * repeats;
+}
+
+void PutVaryingFloats(Floats values, ByteBuffer& out) {
+  size_t repeats = 0;
+  for (size_t i = 1; i < values.size(); ++i) repeats += values[i - 1] == values[i];
+  if (repeats < 4 || repeats * 8 < values.size() ||
+      (repeats * 2 < values.size() && MovesInSmallSteps(values, repeats))) {
+    return PutChangingFloats(values, out);
+  }
+  ColumnArray<int64_t> run_ends;
+  size_t changes = 0;
+  for (size_t i = 0; i + 1 < values.size(); ++i) {
+    run_ends[changes] = static_cast<int64_t>(i);
+    changes += values[i] != values[i + 1];
+  }
+  ColumnArray<FloatBits> run_values;
+  for (size_t i = 0; i < changes; ++i) run_values[i] = values[run_ends[i]];
+  run_values[changes] = values.back();
+  PutFixed(out, FloatTag::kRuns);
+  PutPositions({run_ends.data(), changes}, out);
+  PutValuesOfRuns({run_values.data(), changes + 1}, out);
 }
 
 void ReadFloats(ByteReader& in, int nesting, size_t wanted, std::span<FloatBits> out);
@@ -189,6 +305,23 @@ void ReadPatched(ByteReader& in, int nesting, std::span<FloatBits> out) {
   }
 }
 
+void ReadRecalled(ByteReader& in, int nesting, std::span<FloatBits> out) {
+  const std::span<int64_t> distances = AsWritableSigned(out);
+  ReadIntegerColumn(in, distances);
+  if (!in.ok()) return;
+  ColumnArray<FloatBits> distinct;
+  const size_t count = std::ranges::count(distances, 0);
+  ReadFloats(in, nesting, count, {distinct.data(), count});
+  if (!in.ok()) return;
+  size_t known = 0;
+  for (FloatBits& value : out) {
+    const uint64_t distance = value;
+    if (distance > known) return in.Fail();
+    value = distinct[known - distance];
+    known += distance == 0;
+  }
+}
+
 void ReadFloats(ByteReader& in, int nesting, size_t wanted, std::span<FloatBits> out) {
   if (wanted == 0) return;
   if (nesting > kMaxFloatNesting) return in.Fail();
@@ -208,6 +341,8 @@ void ReadFloats(ByteReader& in, int nesting, size_t wanted, std::span<FloatBits>
       return ReadRuns(in, nesting + 1, wanted, out);
     case FloatTag::kPatched:
       return ReadPatched(in, nesting + 1, out);
+    case FloatTag::kRecalled:
+      return ReadRecalled(in, nesting + 1, out);
     case FloatTag::kRelated:  // Only a RelatedDecoder can read it.
       break;
   }
@@ -216,35 +351,8 @@ void ReadFloats(ByteReader& in, int nesting, size_t wanted, std::span<FloatBits>
 
 }  // namespace
 
-std::optional<size_t> ChooseExponent(std::span<const FloatBits> values) {
-  std::array<FloatBits, 16> storage;
-  size_t count = 0;
-  FloatBits all_bits = uint64_t{1} << 52;
-  const size_t stride = (values.size() - 1) / storage.size() + 1;
-  for (size_t i = stride / 2; i < values.size(); i += stride) {
-    if (!std::isfinite(FromBits(values[i])) || values[i] == kNegativeZero) continue;
-    storage[count++] = values[i];
-    all_bits |= values[i];
-  }
-  const Floats sample(storage.data(), count);
-
-  // Raw bits are cheaper if they share trailing zeros, as values converted from 32-bit floats do.
-  // Decimals must save a few bits, since their corrections cost time and a code of their own.
-  const size_t raw_bits = std::max(24, 49 - std::countr_zero(all_bits));
-  size_t best_bits = count * raw_bits;
-  std::optional<size_t> best;
-  for (size_t exponent = 0; exponent < kPowersOfTen.size(); ++exponent) {
-    const DecimalCost cost(sample, kPowersOfTen[exponent]);
-    if (exponent == 0 && cost.correction_bits == 0 && cost.digit_bits < 62 * count + 1) return 0;
-    if (cost.total() < best_bits) {
-      best = exponent;
-      best_bits = cost.total();
-    }
-    if (cost.digit_bits >= best_bits || cost.correction_bits == 0) break;
-    // Noise would go through every exponent, and a quarter of the sample shows it.
-    if (exponent == 2 && !best && count >= 12 && !MayBeDecimals(sample.last(4), raw_bits)) break;
-  }
-  return best;
+[[gnu::noinline]] std::optional<size_t> ChooseExponent(std::span<const FloatBits> values) {
+  return WithBestInstructions([values] { return SampleExponent(values); });
 }
 
 void ConvertDigits(std::span<FloatBits> values, double scale) {
@@ -259,28 +367,14 @@ void PutFloatColumn(std::span<const FloatBits> values, ByteBuffer& out) {
   if (std::equal(values.begin() + 1, values.end(), values.begin())) {
     return PutConstantFloat(values[0], out);
   }
-  ColumnArray<int64_t> run_ends;
-  size_t changes = 0;
-  for (size_t i = 0; i + 1 < values.size(); ++i) {
-    run_ends[changes] = static_cast<int64_t>(i);
-    changes += values[i] != values[i + 1];
-  }
-  const size_t repeats = values.size() - 1 - changes;
-  if (repeats < 4 || repeats * 8 < values.size()) return PutChangingFloats(values, out);
-
-  ColumnArray<FloatBits> run_values;
-  for (size_t i = 0; i < changes; ++i) run_values[i] = values[run_ends[i]];
-  run_values[changes] = values.back();
-  PutFixed(out, FloatTag::kRuns);
-  PutPositions({run_ends.data(), changes}, out);
-  PutChangingFloats({run_values.data(), changes + 1}, out);
+  WithBestInstructions([=, &out] { PutVaryingFloats(values, out); });
 }
 
 void ReadFloatColumn(ByteReader& in, std::span<FloatBits> out) {
   ReadFirstFloats(in, out.size(), out);
 }
 
-void ReadFirstFloats(ByteReader& in, size_t wanted, std::span<FloatBits> out) {
+[[gnu::noinline]] void ReadFirstFloats(ByteReader& in, size_t wanted, std::span<FloatBits> out) {
   MR_CHECK(wanted <= out.size() && out.size() <= kMaxColumnValues);
   ReadFloats(in, 0, wanted, out);
 }

@@ -6,19 +6,21 @@
 #include "base/status.h"
 #include "codec/bit_reader.h"
 #include "codec/bit_writer.h"
+#include "codec/column/best_instructions.h"
 #include "codec/column/class_code.h"
 #include "codec/column/column.h"
 #include "codec/column/column_parts.h"
-#include "codec/column/decoding_kernels.h"
-#include "codec/column/fill.h"
+#include "codec/column/shape_code.h"
+#include "codec/column/smoothing.h"
 #include "codec/column/width_code.h"
 
 // An integer column is encoded in up to three stages:
 //
 //   1. Take differences zero, one or two times, whichever a sample suggests is smallest.
+//      Those of noisy readings are smoothed.
 //   2. If three quarters of the values are equal, store only the others, with their positions.
-//   3. Remove a common offset and factor, then use bit packing, varints, or a code by width or
-//      by class.
+//   3. Remove a common offset and factor, then use bit packing, varints, or a code by width, by
+//      class or by shape.
 //
 // For example, timestamps 15 s apart with one late scrape become the differences 15000, 15000, ...,
 // 15003, 14997, 15000, ... These are stored as 15000 with two exceptions.
@@ -26,12 +28,12 @@
 namespace millrace::codec {
 namespace {
 
-constexpr int kMaxIntegerNesting = 6;
 // For shorter columns, a list of positions costs more than it saves.
 constexpr size_t kMinModelledValues = 12;
 // A table of codes seldom pays for fewer values than the first, and mostly does past the second.
 constexpr size_t kMinClassCodedValues = 24;
 constexpr size_t kMaxWidthCodedValues = 512;
+constexpr size_t kMinShapeCodedValues = 64;
 
 using Integers = std::span<const int64_t>;
 
@@ -50,7 +52,7 @@ int64_t SmallMedian(Integers values) {
 
 bool PutIfConstant(Integers values, ByteBuffer& out) {
   const int64_t first = values[0];
-  if (!std::ranges::all_of(values, [first](int64_t value) { return value == first; })) return false;
+  if (!std::equal(values.begin() + 1, values.end(), values.begin())) return false;
   PutFixed(out, first == 0 ? IntegerTag::kZeros : IntegerTag::kConstant);
   if (first != 0) PutSigned(out, first);
   return true;
@@ -119,9 +121,19 @@ void PutFlat(Integers values, int64_t centre, ByteBuffer& out) {
     by_width.emplace(offsets, lowest, highest);
   const size_t least_bytes = std::min(packed_bytes, by_width ? by_width->bytes() : SIZE_MAX);
   if (tries_codes && values.size() >= kMinClassCodedValues) {
-    if (const ClassEncoder coded(offsets); coded.bytes() < least_bytes) {
+    const ClassEncoder by_class(offsets);
+    if (values.size() >= kMinShapeCodedValues) {
+      const ShapeEncoder by_shape(offsets, lowest, highest,
+                                  std::min(least_bytes, by_class.bytes()));
+      if (by_shape.is_smaller()) {
+        put_scale(IntegerTag::kShapeCoded,
+                  static_cast<int64_t>(centre + by_shape.origin() * factor));
+        return by_shape.Put(out);
+      }
+    }
+    if (by_class.bytes() < least_bytes) {
       put_scale(IntegerTag::kClassCoded, centre);
-      return coded.Put(out);
+      return by_class.Put(out);
     }
   } else if (values.size() < kMinModelledValues) {
     size_t varint_bytes = 0;
@@ -170,23 +182,25 @@ void PutSparse(Integers values, int64_t common, int splits, ByteBuffer& out) {
   PutUnordered({others.data(), count}, splits, out);
 }
 
-void PutUnordered(Integers values, int splits, ByteBuffer& out) {
+[[gnu::noinline]] void PutUnordered(Integers values, int splits, ByteBuffer& out) {
   if (values.empty() || PutIfConstant(values, out)) return;
-  const int64_t centre = EstimateCentre(values);
-  // A Huffman code spends a whole bit on a value, however common it is.
-  if (splits > 0 && values.size() >= kMinModelledValues) {
-    size_t common = 0;
-    for (const int64_t value : values) common += value == centre;
-    if (common * 4 >= values.size() * 3) return PutSparse(values, centre, splits - 1, out);
-  }
-  PutFlat(values, centre, out);
+  WithBestInstructions([=, &out] {
+    const int64_t centre = EstimateCentre(values);
+    // A Huffman code spends a whole bit on a value, however common it is.
+    if (splits > 0 && values.size() >= kMinModelledValues) {
+      size_t common = 0;
+      for (const int64_t value : values) common += value == centre;
+      if (common * 4 >= values.size() * 3) return PutSparse(values, centre, splits - 1, out);
+    }
+    PutFlat(values, centre, out);
+  });
 }
 
 // Roughly the bits that a sample of a column takes: those that tell each value's width, and those
 // below its highest.
 size_t EstimateBits(Integers sample) {
   const int64_t centre = EstimateCentre(sample);
-  std::array<uint16_t, 65> widths = {};
+  std::array<uint32_t, 65> widths = {};
   uint64_t all_bits = 0;
   for (const int64_t value : sample) {
     const uint64_t distance = AbsoluteValue(WrappingSub(value, centre));
@@ -226,111 +240,41 @@ int ChooseDeltaOrder(Integers values) {
   }
   const auto bits = [&](int order) { return EstimateBits({samples[order].data(), count}); };
   // The sample can miss a rare level shift, which changes one difference but many raw values. So
-  // the first order wins ties.
+  // the first order wins ties, once it has paid for its first value.
+  constexpr size_t kFirstValueBits = 24;
   const size_t first_order = bits(1);
   if (first_order == 0) return 1;
-  if (bits(0) < first_order) return 0;
+  if (bits(0) < first_order + kFirstValueBits * count / values.size()) return 0;
   return bits(2) + count / 4 + 8 < first_order ? 2 : 1;
 }
 
-// `out` takes the first values of a column that has `size`.
-void ReadIntegers(ByteReader& in, int nesting, size_t size, std::span<int64_t> out);
-
-Integers ReadPositionList(ByteReader& in, int nesting, size_t limit, ColumnArray<int64_t>& out) {
-  const uint64_t count = in.Varint();
-  if (count > std::min(limit, out.size())) in.Fail();
-  if (!in.ok()) return {};
-  const std::span<int64_t> positions(out.data(), count);
-  ReadIntegers(in, nesting, count, positions);
-  if (!in.ok()) return {};
-  uint64_t next = 0;
-  for (int64_t& position : positions) {
-    if (static_cast<uint64_t>(position) >= limit - next) {
-      in.Fail();
-      return {};
-    }
-    position += static_cast<int64_t>(next);
-    next = position + 1;
-  }
-  return positions;
-}
-
-// Flattened, so that the reader stays in registers.
-[[gnu::flatten]] void ReadPacked(ByteReader& in, int64_t base, uint64_t factor,
-                                 std::span<int64_t> out) {
-  const unsigned width = in.Fixed<uint8_t>();
-  if (width > 64) return in.Fail();
-  MsbBitReader::Word spare;
-  MsbBitReader bits(in.rest(), spare);
-  const size_t done = UnpackNarrowValues(bits, width, factor == 1 ? base : 0, out);
-  if (factor != 1) {
-    for (int64_t& value : out.first(done)) value = static_cast<int64_t>(base + factor * value);
-  }
-  MsbBitReader rest = bits;  // Its address is not taken.
-  for (int64_t& value : out.subspan(done)) {
-    value = static_cast<int64_t>(base + factor * rest.GetWide(width));
-  }
-  in.Bytes(rest.bytes_read());
-}
-
-void ReadSparse(ByteReader& in, int nesting, size_t size, std::span<int64_t> out) {
-  FillFast(out, in.Signed());
+bool PutIfSmoothed(int64_t first, Integers steps, ByteBuffer& out) {
+  const unsigned carry = ChooseCarry(steps);
+  if (carry == 0) return false;
   ColumnArray<int64_t> storage;
-  const Integers positions = ReadPositionList(in, nesting, size, storage);
-  const size_t wanted = std::ranges::lower_bound(positions, std::ssize(out)) - positions.begin();
-  ColumnArray<int64_t> others;
-  ReadIntegers(in, nesting, positions.size(), {others.data(), wanted});
-  if (!in.ok()) return;
-  for (size_t i = 0; i < wanted; ++i) out[positions[i]] = others[i];
+  const std::span<int64_t> errors(storage.data(), steps.size());
+  std::ranges::copy(steps, errors.begin());
+  const uint64_t factor = RemoveFactor(errors);
+  if (!SmoothSteps(errors, carry)) return false;
+  PutFixed(out, IntegerTag::kSmoothed);
+  PutSigned(out, first);
+  PutVarint(out, factor);
+  PutFixed<uint8_t>(out, carry);
+  PutUnordered(errors, /*splits=*/0, out);
+  return true;
 }
 
-void ReadDeltas(ByteReader& in, int nesting, size_t size, std::span<int64_t> out) {
-  int64_t sum = out[0] = in.Signed();
-  ReadIntegers(in, nesting, size - 1, out.subspan(1));
-  if (!in.ok()) return;
-#pragma GCC unroll 4
-  for (int64_t& value : out.subspan(1)) value = sum = WrappingAdd(sum, value);
-}
-
-// The slots are read whole, since the offsets lie behind them.
-void ReadGrid(ByteReader& in, int nesting, size_t size, std::span<int64_t> out) {
-  const uint64_t step = in.Varint();
-  ColumnArray<int64_t> slots;
-  ReadIntegers(in, nesting, size, {slots.data(), size});
-  ReadIntegers(in, nesting, size, out);
-  if (!in.ok()) return;
-  for (size_t i = 0; i < out.size(); ++i) out[i] = static_cast<int64_t>(out[i] + step * slots[i]);
-}
-
-void ReadIntegers(ByteReader& in, int nesting, size_t size, std::span<int64_t> out) {
-  if (out.empty()) return;
-  if (nesting > kMaxIntegerNesting) return in.Fail();
-  switch (const auto tag = in.Fixed<IntegerTag>()) {
-    case IntegerTag::kZeros:
-      return FillFast<int64_t>(out, 0);
-    case IntegerTag::kConstant:
-      return FillFast(out, in.Signed());
-    case IntegerTag::kVarints:
-      for (int64_t& value : out) value = in.Signed();
-      return;
-    case IntegerTag::kPacked:
-    case IntegerTag::kWidthCoded:
-    case IntegerTag::kClassCoded: {
-      const int64_t origin = in.Signed();
-      const uint64_t factor = in.Varint();
-      if (tag == IntegerTag::kWidthCoded) return ReadWidthCoded(in, origin, factor, out);
-      return tag == IntegerTag::kPacked
-                 ? ReadPacked(in, origin, factor, out)
-                 : ReadClassCoded(in, origin, factor, out.size() == size, out);
-    }
-    case IntegerTag::kSparse:
-      return ReadSparse(in, nesting + 1, size, out);
-    case IntegerTag::kDelta:
-      return ReadDeltas(in, nesting + 1, size, out);
-    case IntegerTag::kGrid:
-      return ReadGrid(in, nesting + 1, size, out);
+void PutChangingIntegers(Integers values, ByteBuffer& out) {
+  std::array<ColumnArray<int64_t>, 2> storage;
+  for (int order = ChooseDeltaOrder(values); order > 0; --order) {
+    const std::span<int64_t> steps(storage[order - 1].data(), values.size() - 1);
+    for (size_t i = 0; i < steps.size(); ++i) steps[i] = WrappingSub(values[i + 1], values[i]);
+    if (order == 1 && PutIfSmoothed(values[0], steps, out)) return;
+    PutFixed(out, IntegerTag::kDelta);
+    PutSigned(out, values[0]);
+    values = steps;
   }
-  in.Fail();
+  PutUnordered(values, /*splits=*/2, out);
 }
 
 }  // namespace
@@ -344,37 +288,19 @@ int64_t EstimateCentre(std::span<const int64_t> values) {
   return SmallMedian(sample);
 }
 
-void PutIntegerColumn(std::span<const int64_t> values, ByteBuffer& out) {
+[[gnu::noinline]] void PutIntegerColumn(std::span<const int64_t> values, ByteBuffer& out) {
   MR_CHECK(values.size() <= kMaxColumnValues);
   if (values.empty() || PutIfConstant(values, out)) return;
-  ColumnArray<int64_t> deltas;
-  for (int order = ChooseDeltaOrder(values); order > 0; --order) {
-    PutFixed(out, IntegerTag::kDelta);
-    PutSigned(out, values[0]);
-    for (size_t i = 1; i < values.size(); ++i) {
-      deltas[i - 1] = WrappingSub(values[i], values[i - 1]);
-    }
-    values = {deltas.data(), values.size() - 1};
-  }
+  WithBestInstructions([=, &out] { PutChangingIntegers(values, out); });
+}
+
+void PutUnorderedColumn(std::span<const int64_t> values, ByteBuffer& out) {
   PutUnordered(values, /*splits=*/2, out);
 }
 
-void ReadIntegerColumn(ByteReader& in, std::span<int64_t> out) {
-  ReadFirstIntegers(in, out.size(), out);
-}
-
-void ReadFirstIntegers(ByteReader& in, size_t wanted, std::span<int64_t> out) {
-  MR_CHECK(wanted <= out.size() && out.size() <= kMaxColumnValues);
-  ReadIntegers(in, 0, out.size(), out.first(wanted));
-}
-
-void PutPositions(std::span<const int64_t> positions, ByteBuffer& out) {
+[[gnu::noinline]] void PutPositions(std::span<const int64_t> positions, ByteBuffer& out) {
   MR_CHECK(positions.size() <= kMaxColumnValues);
   PutPositionList(positions, /*splits=*/1, out);
-}
-
-std::span<const int64_t> ReadPositions(ByteReader& in, size_t limit, ColumnArray<int64_t>& out) {
-  return ReadPositionList(in, 0, limit, out);
 }
 
 }  // namespace millrace::codec

@@ -33,6 +33,8 @@ struct Relative {
 // Those in use come first.
 using Relatives = std::array<Relative, kMaxRelatives>;
 
+bool IsRelatedColumn(std::string_view bytes);
+
 // Writes the start of a related column. The bytes from RelatedEncoder::Put() complete it.
 void PutRelatives(const Relatives& relatives, ByteBuffer& out);
 
@@ -91,6 +93,7 @@ class RelatedEncoder {
     const Remembered* column = nullptr;
   };
 
+  Relatives Relate(const Column& column, ByteBuffer& out);
   static void MakeSketch(Remembered& column);
   void FindFamily(const Remembered& own);
   // The best first. `reads` are those of the terms so far.

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "codec/column/best_instructions.h"
 #include "codec/column/related_column.h"
 #include "codec/column/related_format.h"
 
@@ -9,10 +10,6 @@ namespace {
 constexpr size_t kKeptColumns = 12;
 // The format's bound on the columns that one depends on, each counted as often as it is used.
 constexpr size_t kMaxAncestors = 8;
-
-bool IsRelated(const ByteReader& in) {
-  return !in.empty() && static_cast<FloatTag>(in.rest()[0]) == FloatTag::kRelated;
-}
 
 void ReadSplitSteps(ByteReader& in, const uint16_t* changes, std::span<int64_t> steps) {
   size_t changing = 0;
@@ -49,8 +46,12 @@ void ReadAgainst(Prediction& prediction, uint8_t form, double scale, ByteReader&
 
 }  // namespace
 
+bool IsRelatedColumn(std::string_view bytes) {
+  return !bytes.empty() && static_cast<FloatTag>(bytes[0]) == FloatTag::kRelated;
+}
+
 void RelatedDecoder::Read(Page page, ByteReader& in, size_t wanted, std::span<FloatBits> out) {
-  if (!IsRelated(in) || out.empty()) return ReadFirstFloats(in, wanted, out);
+  if (!IsRelatedColumn(in.rest()) || out.empty()) return ReadFirstFloats(in, wanted, out);
   const size_t position = in.rest().data() - page.bytes.data();
   reads_left_ = kMaxAncestors;
   ReadRelated(page, in, out);
@@ -74,9 +75,10 @@ void RelatedDecoder::ReadRelated(Page page, ByteReader& in, std::span<FloatBits>
     if (distance == 0 || distance > position) return in.Fail();
     const std::span<const FloatBits> values = Find(page, position - distance, out.size());
     if (values.empty()) return in.Fail();
-    prediction.Include(use, values, kPowersOfTen[exponent]);
+    WithBestInstructions(
+        [&, how = use] { prediction.Include(how, values, kPowersOfTen[exponent]); });
   }
-  ReadAgainst(prediction, form, kPowersOfTen[exponent], in, out);
+  WithBestInstructions([&] { ReadAgainst(prediction, form, kPowersOfTen[exponent], in, out); });
 }
 
 std::span<const FloatBits> RelatedDecoder::Find(Page page, size_t position, size_t size) {
@@ -94,7 +96,7 @@ std::span<const FloatBits> RelatedDecoder::Find(Page page, size_t position, size
   ColumnArray<FloatBits> storage;
   const std::span<FloatBits> values(storage.data(), size);
   ByteReader in(page.bytes.substr(position));
-  if (IsRelated(in)) {
+  if (IsRelatedColumn(in.rest())) {
     ReadRelated(page, in, values);
   } else {
     ReadFloatColumn(in, values);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "codec/column/best_instructions.h"
 #include "codec/column/related_column.h"
 #include "codec/column/related_format.h"
 
@@ -21,12 +22,13 @@ void CentreOnMedian(std::array<float, kSize>& sketch) {
   std::array<float, 16> sample;
   for (size_t i = 0; i < sample.size(); ++i)
     sample[i] = sketch[i * (kSize / sample.size()) + i % 2];
-  float median = -INFINITY;
-  for (const float candidate : sample) {
-    int below = 0;
-    for (const float other : sample) below += other < candidate;
-    median = std::max(median, below <= static_cast<int>(sample.size() / 2) ? candidate : -INFINITY);
+  std::array<int, sample.size()> below = {};
+  for (const float other : sample) {
+    for (size_t i = 0; i < sample.size(); ++i) below[i] += other < sample[i];
   }
+  float median = -INFINITY;
+  for (size_t i = 0; i < sample.size(); ++i)
+    median = std::max(median, below[i] <= std::ssize(sample) / 2 ? sample[i] : -INFINITY);
   for (float& change : sketch) change -= median;
 }
 
@@ -78,14 +80,20 @@ void PutAgainst(const Prediction& prediction, std::span<const FloatBits> values,
   const double scale = kPowersOfTen[exponent];
   ColumnArray<int64_t> steps;
   ColumnArray<int64_t> corrections;
-  int64_t any_correction = 0;
-  uint64_t before = 0;
-  ForEachDigits(values, scale, [&](size_t i, int64_t digits) {
-    const FloatBits decoded = scale == 1 ? DecimalBits(digits, 1) : DecimalBits(digits, scale);
-    any_correction |= corrections[i] = static_cast<int64_t>(values[i] - decoded);
-    const uint64_t rest = digits - prediction.digits[i];
-    steps[i] = static_cast<int64_t>(rest - std::exchange(before, rest));
-  });
+  ColumnArray<int64_t> digits;
+  uint64_t any_correction = 0;
+  if (RoundSmallValues(values, scale, digits.data())) {
+    any_correction = CorrectSmallValues(values, scale, digits.data(), corrections.data());
+  } else {
+    FindDigits(values, scale, digits.data());
+    for (size_t i = 0; i < values.size(); ++i) {
+      corrections[i] = static_cast<int64_t>(values[i] - DecimalBits(digits[i], scale));
+      any_correction |= corrections[i];
+    }
+  }
+  const auto rest = [&](size_t i) { return digits[i] - prediction.digits[i]; };
+  steps[0] = static_cast<int64_t>(rest(0));
+  for (size_t i = 1; i < values.size(); ++i) steps[i] = static_cast<int64_t>(rest(i) - rest(i - 1));
   const std::span<int64_t> later(&steps[1], values.size() - 1);
   const bool splits = IsWorthSplitting(later, &prediction.changes[1]);
   PutFixed<uint8_t>(
@@ -216,6 +224,10 @@ void RelatedEncoder::ChooseChanges(const Remembered& own, Choice& choice) const 
 }
 
 Relatives RelatedEncoder::Put(const Column& column, ByteBuffer& out) {
+  return WithBestInstructions([&] { return Relate(column, out); });
+}
+
+Relatives RelatedEncoder::Relate(const Column& column, ByteBuffer& out) {
   if (ring_.empty()) ring_.resize(kRememberedColumns);
   Remembered& own = ring_[remembered_ % kRememberedColumns];
   own.id = column.id;

@@ -16,14 +16,14 @@ inline constexpr uint8_t kHasCorrections = 0x40;
 inline constexpr uint8_t kHasSplitSteps = 0x80;
 
 // A value that has no digits, such as a stale marker, repeats those before it.
-template <typename Take>
-void ForEachDigits(std::span<const FloatBits> values, double scale, Take take) {
-  int64_t digits = 0;
+inline void FindDigits(std::span<const FloatBits> values, double scale, int64_t* digits) {
+  if (RoundSmallValues(values, scale, digits)) return;
+  int64_t last = 0;
   for (size_t i = 0; i < values.size(); ++i) {
     const double scaled = FromBits(values[i]) * scale;
     if (FitsDigits(scaled)) [[likely]]
-      digits = RoundToDigits(scaled);
-    take(i, digits);
+      last = RoundToDigits(scaled);
+    digits[i] = last;
   }
 }
 
@@ -37,8 +37,10 @@ struct Prediction {
   void Include(RelativeUse use, std::span<const FloatBits> values, double scale) {
     for (size_t i = 1; i < values.size(); ++i) changes[i] |= values[i] != values[i - 1];
     if (use == RelativeUse::kChanges) return;
-    const uint64_t sign = use == RelativeUse::kAdd ? 1 : UINT64_MAX;
-    ForEachDigits(values, scale, [&](size_t i, int64_t more) { digits[i] += sign * more; });
+    ColumnArray<int64_t> more;
+    FindDigits(values, scale, more.data());
+    const uint64_t flip = use == RelativeUse::kAdd ? 0 : UINT64_MAX;
+    for (size_t i = 0; i < values.size(); ++i) digits[i] += (more[i] ^ flip) - flip;
   }
 
   ColumnArray<uint64_t> digits;

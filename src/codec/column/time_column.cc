@@ -29,9 +29,22 @@ int64_t StepOfJitteredTimes(std::span<const Timestamp> times) {
   return most_are_within(usual / 4) && !most_are_within(0) ? usual : 0;
 }
 
+// Without the gaps. Jitter cancels out in it, so it can count the slots of a long gap.
+double MeanStep(std::span<const Timestamp> times, int64_t usual) {
+  int64_t sum = usual;
+  int64_t count = 1;
+  for (size_t i = 1; i < times.size(); ++i) {
+    const int64_t step = times[i] - times[i - 1];
+    const bool is_usual = std::abs(step - usual) <= usual / 2;
+    sum += is_usual ? step : 0;
+    count += is_usual;
+  }
+  return static_cast<double>(sum) / static_cast<double>(count);
+}
+
 // Numbers the slots, and returns the step that fits them. Schedules are mostly of whole seconds.
 int64_t FitSlots(std::span<const Timestamp> times, int64_t usual, std::span<int64_t> slots) {
-  const double per_ms = 1 / static_cast<double>(usual);
+  const double per_ms = 1 / MeanStep(times, usual);
   slots[0] = 0;
   for (size_t i = 1; i < times.size(); ++i)
     slots[i] = slots[i - 1] + RoundToDigits(static_cast<double>(times[i] - times[i - 1]) * per_ms);
@@ -44,7 +57,9 @@ int64_t FitSlots(std::span<const Timestamp> times, int64_t usual, std::span<int6
 
 // Whether the jitter is smaller than its differences, as it is unless the schedule drifts.
 bool KeepsToSchedule(std::span<const int64_t> offsets) {
-  const int64_t centre = EstimateCentre(offsets);
+  int64_t sum = 0;
+  for (const int64_t offset : offsets) sum = WrappingAdd(sum, WrappingSub(offset, offsets[0]));
+  const int64_t centre = WrappingAdd(offsets[0], sum / std::ssize(offsets));
   uint64_t spread = 0;
   uint64_t change = 0;
   for (size_t i = 1; i < offsets.size(); ++i) {
@@ -69,7 +84,7 @@ bool PutIfOnGrid(std::span<const Timestamp> times, ByteBuffer& out) {
   PutFixed(out, IntegerTag::kGrid);
   PutVarint(out, step);
   PutIntegerColumn({slots.data(), times.size()}, out);
-  PutIntegerColumn({offsets.data(), times.size()}, out);
+  PutUnorderedColumn({offsets.data(), times.size()}, out);
   return true;
 }
 

@@ -13,7 +13,7 @@ namespace {
 constexpr unsigned kMaxCodedWidth = 54;
 constexpr uint8_t kIsSignedFlag = 0x80;
 
-using WidthCounts = std::array<uint16_t, kMaxCodedWidth + 1>;
+using WidthCounts = std::array<uint32_t, kMaxCodedWidth + 1>;
 
 // The fewest bits for `count` numbers of these widths, and the low bits that give them.
 std::pair<size_t, unsigned> ChooseWidthCode(const WidthCounts& counts, unsigned widest,
@@ -56,24 +56,36 @@ void WidthEncoder::Put(ByteBuffer& out) const {
   for (const int64_t value : values_) {
     const uint64_t number = is_signed_ ? ZigZag(value) : value - origin_;
     const unsigned zeros = std::bit_width(number >> low);
-    bits.Put(0, zeros);
-    bits.Put(number | uint64_t{zeros == 0} << low, low + std::max(zeros, 1U));
+    unsigned count = zeros + low + std::max(zeros, 1U);
+    if (count > MsbBitWriter::kMaxPutBits) [[unlikely]] {
+      bits.Put(0, zeros);
+      count -= zeros;
+    }
+    bits.Put(number | uint64_t{zeros == 0} << low, count);
   }
   out.SetEnd(bits.end());
 }
 
-[[gnu::flatten]] void ReadWidthCoded(ByteReader& in, int64_t origin, uint64_t factor,
-                                     std::span<int64_t> out) {
+void ReadWidthCoded(ByteReader& in, int64_t origin, uint64_t factor, std::span<int64_t> out) {
   const auto form = in.Fixed<uint8_t>();
   const bool is_signed = (form & kIsSignedFlag) != 0;
   const unsigned low = form & (kIsSignedFlag - 1);
   MsbBitReader::Word spare;
   MsbBitReader bits(in.rest(), spare);
   for (int64_t& value : out) {
-    const unsigned zeros = std::countl_zero(bits.Peek() | 1);
-    if (zeros + low > kMaxCodedWidth) return in.Fail();
-    bits.Skip(std::max(zeros, 1U));
-    const uint64_t number = bits.Get(zeros + low);
+    const uint64_t window = bits.Peek();
+    const unsigned zeros = std::countl_zero(window | 1);
+    const unsigned skipped = std::max(zeros, 1U);
+    const unsigned width = zeros + low;
+    uint64_t number = 0;
+    if (skipped + width <= kMaxCodedWidth) [[likely]] {
+      number = window << skipped >> 1 >> (63 - width);
+      bits.Skip(skipped + width);
+    } else {
+      if (width > kMaxCodedWidth) return in.Fail();
+      bits.Skip(skipped);
+      number = bits.Get(width);
+    }
     value = static_cast<int64_t>(origin + factor * (is_signed ? UnZigZag(number) : number));
   }
   in.Bytes(bits.bytes_read());

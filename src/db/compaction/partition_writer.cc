@@ -20,7 +20,7 @@ namespace {
 constexpr uint64_t kSamplesInRun = 1 << 20;
 constexpr size_t kMaxSeriesInRun = 1024;
 // What a thread encodes before it writes. One of several holds more, so that it seldom waits.
-constexpr size_t kHeldBytesAlone = 64 << 10;
+constexpr size_t kHeldBytesAlone = 256 << 10;
 constexpr size_t kHeldBytesOfSeveral = 4 << 20;
 
 // The first pass reads all series. It writes the newest spans, where live data is: as many as

@@ -203,6 +203,19 @@ TEST_F(ParallelWriting, AnyNumberOfThreadsWritesTheSameBytes) {
   }
 }
 
+// So many labels make each thread start its numbers anew, and fill pages in every run.
+TEST_F(ParallelWriting, ManyPagesAndLabelsHaveTheSameBytesToo) {
+  std::mt19937_64 random(1);
+  for (int id = 0; id < 1200; ++id) {
+    storage::ModelSeries& series =
+        model[Cat("n{id=\"", id, std::string(700, 'x'), "\",job=\"", id % 7, "\"}")];
+    for (Timestamp time = 0; time < 20; ++time)
+      series.samples[id % 50 / 49 * kDayMs + time] = storage::FloatSample(random());
+  }
+  const auto alone = Must(WriteFiles(1, 3));
+  EXPECT_TRUE(Must(WriteFiles(3, 3)) == alone);
+}
+
 TEST_F(ParallelWriting, AFailureEndsAllThreadsAndLeavesNoFile) {
   for (failing_pause = 1; failing_pause <= 3; ++failing_pause) {
     pauses = 0;
@@ -210,6 +223,78 @@ TEST_F(ParallelWriting, AFailureEndsAllThreadsAndLeavesNoFile) {
     EXPECT_EQ(pauses, failing_pause);
     EXPECT_THAT(Must(fs.List(dir)), testing::IsEmpty());
   }
+}
+
+class MergingBlocks : public testing::Test {
+ protected:
+  using BlockPointer = std::shared_ptr<const storage::Queryable>;
+
+  BlockPointer WriteBlock(const storage::SeriesSet& series) {
+    EXPECT_OK(io::MakeDirs(fs, io::JoinPath("data", kBlocksDir)));
+    const auto name = [this](Timestamp start) { return BlockName(start, 0, ++named); };
+    const auto pause = [] { return absl::OkStatus(); };
+    const std::vector<BlockEntry> blocks =
+        Must(WritePartitions({fs, "data", SpanLayout({kDayMs}), name, pause}, series, 0, {}, {}));
+    return block::OpenBlock(fs, BlockPath("data", blocks.at(0).name),
+                            block::NewBlockCache(1 << 20));
+  }
+
+  // Two counters that are related, and one that is not, at `count` seconds from `first`.
+  void AddBlock(int first, int count) {
+    storage::ModelStore model;
+    for (double total = 0; count-- > 0; ++first) {
+      model["a"].samples[first * kSecondMs] = storage::FloatSample(total += random() % 1000);
+      model["b"].samples[first * kSecondMs] = storage::FloatSample(total + 1);
+      model["c"].samples[first * kSecondMs] = storage::FloatSample(random() % 100);
+    }
+    expected.Write(model.contents);
+    inputs.push_back(WriteBlock(*Must(model.Select({}, {}, {}))));
+  }
+
+  // Returns the sizes of the last series' chunks.
+  std::vector<size_t> MergeAndCheck(const DeletePredicates& deletions = {}) {
+    std::vector<storage::MergeInput> merged;
+    for (const BlockPointer& input : inputs)
+      merged.push_back({Must(input->Select({}, {}, {})), TimeRange(), deletions});
+    const BlockPointer block =
+        WriteBlock(*Must(storage::Merge(std::move(merged), storage::ResetHints::kAsStored, {})));
+    EXPECT_EQ(Must(storage::ReadContents(*block)), expected.contents);
+    const auto series = Must(block->Select({}, {}, {}));
+    const auto iter = series->NewIterator();
+    EXPECT_OK(iter->Seek(2));
+    std::vector<size_t> sizes;
+    while (const size_t size = Must(iter->Next()).size()) sizes.push_back(size);
+    return sizes;
+  }
+
+  io::SimFileSystem fs{/*seed=*/1};
+  std::mt19937_64 random{1};
+  uint64_t named = 0;
+  std::vector<BlockPointer> inputs;
+  storage::ModelStore expected;
+};
+
+TEST_F(MergingBlocks, KeepsLongChunksAndJoinsShortOnes) {
+  AddBlock(0, 700);
+  AddBlock(700, 200);
+  AddBlock(900, 200);
+  AddBlock(1100, 650);
+  AddBlock(1750, 660);
+  EXPECT_THAT(MergeAndCheck(), testing::ElementsAre(700, 400, 650, 660));
+}
+
+TEST_F(MergingBlocks, DoesNotCopyAChunkThatIsOverwrittenOrDeletedFrom) {
+  AddBlock(0, 1000);
+  AddBlock(999, 1);
+  AddBlock(1000, 1000);
+  AddBlock(1000, 1000);
+  AddBlock(2000, 1000);
+  const auto deletion = std::make_shared<storage::DeletePredicate>();
+  deletion->any_of = {Selector()};
+  deletion->range = {2900 * kSecondMs, kMaxTime};
+  for (auto& [labels, series] : expected.contents)
+    series.samples.erase(series.samples.find(deletion->range.min), series.samples.end());
+  MergeAndCheck({deletion});
 }
 
 // Millions of samples of one series, a batch at a time.

@@ -54,6 +54,7 @@ absl::Status SeriesCopier::CopySamples(SeriesProgress& progress,
     MR_ASSIGN(storage::SampleBatchView rest, iter_->Next());
     if (rest.empty()) return absl::OkStatus();
     work_ += rest.size();
+    const auto stored = stored_ == nullptr ? storage::StoredFloats() : stored_->LastStoredFloats();
     if (!pass_.is_first()) rest = rest.Within({pass_.range.min, kMaxTime});
     while (!rest.empty()) {
       const Timestamp time = rest.times.front();
@@ -67,8 +68,9 @@ absl::Status SeriesCopier::CopySamples(SeriesProgress& progress,
       } else {
         if (open_ != &part) MR_TRY(EndSamples());
         open_ = &part;
-        MR_TRY(EncodeInto(
-            part, [&](block::EncodedSeries& out) { return encoder_.AddSamples(inside, out); }));
+        MR_TRY(EncodeInto(part, [&](block::EncodedSeries& out) {
+          return encoder_.AddSamples(inside, out, stored);
+        }));
       }
       rest = rest.Slice(inside.size(), rest.size() - inside.size());
     }

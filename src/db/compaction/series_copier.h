@@ -76,7 +76,10 @@ class SeriesCopier {
 
   // `series` must outlive the copier.
   SeriesCopier(const storage::SeriesSet& series, SpanLayout layout, WritePass pass)
-      : iter_(series.NewIterator()), layout_(std::move(layout)), pass_(pass) {}
+      : iter_(series.NewIterator()),
+        stored_(dynamic_cast<storage::StoredFloatsIterator*>(iter_.get())),
+        layout_(std::move(layout)),
+        pass_(pass) {}
 
   void StartRun(uint32_t number) { encoder_.StartRun(number); }
   // Calls `between_batches` often. It may take the parts, and an error of it ends the copy.
@@ -110,7 +113,8 @@ class SeriesCopier {
   void Leave(Timestamp time, SeriesProgress& progress) const;
 
   const std::unique_ptr<storage::SeriesIterator> iter_;
-  const SpanLayout layout_;  // A copy, since it has a cache.
+  storage::StoredFloatsIterator* const stored_;  // The same, or null.
+  const SpanLayout layout_;                      // A copy, since it has a cache.
   const WritePass pass_;
   block::SeriesEncoder encoder_;
   std::map<Timestamp, Part> parts_;
