@@ -364,7 +364,7 @@ TEST(Head, ReadsStreamsPastFourGiB) {
   for (Histogram last; Histogram & histogram : histograms) {
     Observe(last, 10, 1, random);
     ByteBuffer packed;
-    PackHistogram(histogram = last, nullptr, packed);
+    PackHistogram(histogram = last, packed);
     runs.Add(series, packed.view(), packed.end(), streams);
     ++series.pending;
   }

@@ -53,7 +53,7 @@ void WindowReader::Gather(const Mark& mark, TimeRange window) {
     const Histogram* const read = is_histogram ? &runs_.Read(*histogram++) : nullptr;
     if (!window.Contains(times_[at])) continue;
     const auto offset = static_cast<uint32_t>(packed_.size());
-    if (is_histogram) PackHistogram(*read, nullptr, packed_);
+    if (is_histogram) PackHistogram(*read, packed_);
     rows_.push_back({times_[at], piece_.values[at],
                      piece_.start_times.empty() ? kNoStartTime : piece_.start_times[at], offset,
                      static_cast<uint32_t>(packed_.size() - offset)});

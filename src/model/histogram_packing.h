@@ -13,7 +13,6 @@ namespace millrace::inline model {
 // In the first byte.
 inline constexpr uint8_t kPackedHintMask = 0x03;
 inline constexpr uint8_t kPackedFloat = 0x04;
-inline constexpr uint8_t kPackedSameLayout = 0x08;
 
 // A float's changed bits tend to be its high ones, so the bytes are swapped to keep varints short.
 constexpr uint64_t CountChange(bool is_float, HistogramCount base, HistogramCount count) {

@@ -37,29 +37,6 @@ void UnpackBuckets(ByteReader& in, bool is_float, Buckets& buckets) {
   }
 }
 
-// An unchanged bucket is a zero, followed by how many more are unchanged.
-void PackChanges(const std::vector<HistogramCount>& before,
-                 const std::vector<HistogramCount>& after, bool is_float, ByteBuffer& out) {
-  for (size_t i = 0; i < after.size();) {
-    const size_t first = i++;
-    PutVarint(out, CountChange(is_float, before[first], after[first]));
-    if (before[first] != after[first]) continue;
-    while (i < after.size() && before[i] == after[i]) ++i;
-    PutVarint(out, i - first - 1);
-  }
-}
-
-void UnpackChanges(ByteReader& in, bool is_float, std::vector<HistogramCount>& counts) {
-  for (size_t i = 0; i < counts.size(); ++i) {
-    const uint64_t change = in.Varint();
-    counts[i] = ChangedCount(is_float, counts[i], change);
-    if (change != 0) continue;
-    const uint64_t unchanged = in.Varint();
-    if (unchanged >= counts.size() - i) return in.Fail();
-    i += unchanged;
-  }
-}
-
 }  // namespace
 
 void PackLabels(LabelsView labels, ByteBuffer& out) {
@@ -101,20 +78,10 @@ MetricMetadata UnpackMetadata(ByteReader& in) {
   return entry;
 }
 
-void PackHistogram(const Histogram& histogram, const Histogram* previous, ByteBuffer& out) {
+void PackHistogram(const Histogram& histogram, ByteBuffer& out) {
   const bool is_float = histogram.is_float;
-  const bool same_layout = previous != nullptr && previous->is_float == histogram.is_float &&
-                           HaveOneLayout(*previous, histogram);
-  PutFixed<uint8_t>(out, static_cast<uint8_t>(histogram.reset_hint) |
-                             (is_float ? kPackedFloat : 0) | (same_layout ? kPackedSameLayout : 0));
-  if (same_layout) {
-    PutVarint(out, CountChange(is_float, previous->count, histogram.count));
-    PutVarint(out, CountChange(is_float, previous->zero_count, histogram.zero_count));
-    PutVarint(out, previous->sum ^ histogram.sum);
-    PackChanges(previous->positive.counts, histogram.positive.counts, is_float, out);
-    PackChanges(previous->negative.counts, histogram.negative.counts, is_float, out);
-    return;
-  }
+  PutFixed<uint8_t>(out,
+                    static_cast<uint8_t>(histogram.reset_hint) | (is_float ? kPackedFloat : 0));
   PutVarint(out, CountChange(is_float, 0, histogram.count));
   PutVarint(out, CountChange(is_float, 0, histogram.zero_count));
   PutFixed(out, histogram.sum);
@@ -131,14 +98,7 @@ void UnpackHistogram(ByteReader& in, Histogram& histogram) {
   const bool is_float = (flags & kPackedFloat) != 0;
   histogram.is_float = is_float;
   histogram.reset_hint = static_cast<ResetHint>(flags & kPackedHintMask);
-  if ((flags & kPackedSameLayout) != 0) {
-    histogram.count = ChangedCount(is_float, histogram.count, in.Varint());
-    histogram.zero_count = ChangedCount(is_float, histogram.zero_count, in.Varint());
-    histogram.sum ^= in.Varint();
-    UnpackChanges(in, is_float, histogram.positive.counts);
-    UnpackChanges(in, is_float, histogram.negative.counts);
-    return;
-  }
+  if ((flags & ~(kPackedHintMask | kPackedFloat)) != 0) return in.Fail();
   histogram.count = ChangedCount(is_float, 0, in.Varint());
   histogram.zero_count = ChangedCount(is_float, 0, in.Varint());
   histogram.sum = in.Fixed<FloatBits>();

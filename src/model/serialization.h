@@ -22,9 +22,7 @@ void UnpackCanonicalLabels(ByteReader& in, std::vector<LabelView>& out);
 void PackMetadata(const MetadataView& metadata, ByteBuffer& out);
 MetricMetadata UnpackMetadata(ByteReader& in);
 
-// If `previous` is given and has the same layout, writes only the differences from it.
-void PackHistogram(const Histogram& histogram, const Histogram* previous, ByteBuffer& out);
-// `histogram` must hold the `previous` that was packed against, if there was one.
+void PackHistogram(const Histogram& histogram, ByteBuffer& out);
 void UnpackHistogram(ByteReader& in, Histogram& histogram);
 
 }  // namespace millrace::inline model

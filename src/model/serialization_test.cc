@@ -14,14 +14,14 @@ std::string BytesOfHex(std::string hex) {
   return absl::HexStringToBytes(hex);
 }
 
-void ExpectPackedAs(const Histogram& histogram, const Histogram* previous, const char* hex) {
+void ExpectPackedAs(const Histogram& histogram, const char* hex) {
   const std::string golden = BytesOfHex(hex);
   ByteBuffer packed;
-  PackHistogram(histogram, previous, packed);
+  PackHistogram(histogram, packed);
   EXPECT_EQ(packed.view(), golden);
   for (size_t size = 0; size <= golden.size(); ++size) {
     ByteReader in(std::string_view(golden).substr(0, size));
-    Histogram unpacked = previous == nullptr ? Histogram() : *previous;
+    Histogram unpacked;
     UnpackHistogram(in, unpacked);
     EXPECT_EQ(in.ok() && unpacked == histogram, size == golden.size()) << size;
   }
@@ -87,14 +87,7 @@ TEST(Packing, IntegerHistogramsHaveTheirGoldenBytes) {
                            .sum = ToBits(1),
                            .positive = {{{2, 3}}, {3, 1, 1}},
                            .negative = {{{-1, 1}}, {4}}};
-  ExpectPackedAs(first, nullptr, "00 14 02 000000000000f03f 01 40 00 010403 060300 010101 08");
-
-  Histogram second = first;
-  second.reset_hint = ResetHint::kNoReset;
-  second.count += 2;
-  second.sum += 5;
-  second.positive.counts[2] += 2;
-  ExpectPackedAs(second, &first, "0a 04 00 05 0001 04 0000");
+  ExpectPackedAs(first, "00 14 02 000000000000f03f 01 40 00 010403 060300 010101 08");
 }
 
 TEST(Packing, FloatHistogramsHaveTheirGoldenBytes) {
@@ -104,11 +97,7 @@ TEST(Packing, FloatHistogramsHaveTheirGoldenBytes) {
                            .count = ToBits(2),
                            .positive = {{{0, 1}}, {ToBits(2)}},
                            .custom_bounds = {ToBits(2)}};
-  ExpectPackedAs(first, nullptr, "07 40 00 0000000000000000 69 00 0140 010001 40 00");
-
-  Histogram second = first;
-  second.count = second.positive.counts[0] = ToBits(4);
-  ExpectPackedAs(second, &first, "0f 8020 00 00 8020");
+  ExpectPackedAs(first, "07 40 00 0000000000000000 69 00 0140 010001 40 00");
 }
 
 TEST(Packing, GivesBackAnySequenceOfHistograms) {
@@ -118,7 +107,7 @@ TEST(Packing, GivesBackAnySequenceOfHistograms) {
   for (int i = 0; i < 2000; ++i) {
     const Histogram next = i == 0 ? RandomHistogram(random) : NextHistogram(previous, random);
     ByteBuffer packed;
-    PackHistogram(next, &previous, packed);
+    PackHistogram(next, packed);
     ByteReader in(packed.view());
     UnpackHistogram(in, unpacked);
     ASSERT_TRUE(in.ok() && in.empty()) << i;

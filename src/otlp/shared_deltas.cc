@@ -72,7 +72,7 @@ bool AddUpRows(std::span<const PlacedRow> same, storage::SampleRows& rows) {
     return true;
   }
   const size_t offset = rows.bytes.size();
-  PackHistogram(sum, nullptr, rows.bytes);
+  PackHistogram(sum, rows.bytes);
   *last = {static_cast<uint32_t>(offset), static_cast<uint32_t>(rows.bytes.size() - offset)};
   return true;
 }

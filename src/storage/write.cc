@@ -18,7 +18,7 @@ SampleRows::Extent ExtentFrom(size_t offset, const ByteBuffer& bytes) {
 void SampleRows::AddHistogram(uint32_t series_number, Timestamp time, const Histogram& histogram,
                               Timestamp start) {
   const size_t offset = bytes.size();
-  PackHistogram(histogram, nullptr, bytes);
+  PackHistogram(histogram, bytes);
   histograms.push_back({static_cast<uint32_t>(size()), ExtentFrom(offset, bytes)});
   AddFloat(series_number, time, 0, start);
 }

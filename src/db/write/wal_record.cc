@@ -117,7 +117,6 @@ storage::SampleRows::Extent KeepBytes(std::string_view bytes, storage::SampleRow
 bool HasValidHistograms(const storage::SampleRows& rows) {
   Histogram histogram;
   return std::ranges::all_of(rows.histograms, [&](const storage::SampleRows::HistogramRow& row) {
-    histogram.schema = INT32_MAX;  // It stays so if the bytes are changes to another histogram.
     ByteReader in(rows.at(row.packed));
     UnpackHistogram(in, histogram);
     return in.ok() && in.empty() && histogram.schema <= kMaxSchema &&

@@ -39,9 +39,7 @@ TEST_F(StoredRecord, HasValidHistograms) {
   EXPECT_OK(Read());
 
   rows.AddHistogram(0, 2, valid);
-  const uint32_t offset = rows.bytes.size();
-  PackHistogram(valid, &valid, rows.bytes);
-  rows.histograms.back().packed = {offset, static_cast<uint32_t>(rows.bytes.size() - offset)};
+  rows.bytes[rows.histograms.back().packed.offset] |= 8;  // An unknown flag.
   ExpectMalformed();
 
   for (const Histogram& invalid : {Histogram{.count = 1}, {.schema = kMaxSchema + 1}}) {

@@ -106,7 +106,7 @@ class PromHeadReplay {
     const bool is_histogram = sample.histogram != nullptr;
     rows_.push_back({known->second, is_histogram, sample.time, sample.start,
                      is_histogram ? histograms_.size() : sample.value});
-    if (is_histogram) PackHistogram(*sample.histogram, nullptr, histograms_);
+    if (is_histogram) PackHistogram(*sample.histogram, histograms_);
   }
 
   absl::Status EndRound() {

@@ -39,7 +39,7 @@ bool IsStorableHistogram(std::string_view packed) {
   UnpackHistogram(in, histogram);
   if (!in.ok() || !NormalizeHistogram(histogram).ok()) return false;
   ByteBuffer again;
-  PackHistogram(histogram, nullptr, again);
+  PackHistogram(histogram, again);
   return again.view() == packed;
 }
 

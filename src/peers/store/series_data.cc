@@ -20,7 +20,7 @@ Digest DigestOfBatch(uint64_t series, const storage::SampleBatchView& batch, Byt
   }
   for (size_t i = 0; i < batch.size(); ++i) {
     packed.clear();
-    if (!batch.histograms.empty()) PackHistogram(batch.histograms[i], nullptr, packed);
+    if (!batch.histograms.empty()) PackHistogram(batch.histograms[i], packed);
     const uint64_t value = packed.empty() ? batch.values[i] : HashBytes(packed.view());
     const Timestamp start = batch.start_times.empty() ? kNoStartTime : batch.start_times[i];
     sum += HashPoint(series, batch.times[i], value + MixBits(start));

@@ -58,7 +58,7 @@ absl::StatusOr<bool> SeriesScan::Read(TimeRange read, size_t& room, SeriesData& 
         sample.value = batch.values[i];
       } else {
         packed.clear();
-        PackHistogram(batch.histograms[i], nullptr, packed);
+        PackHistogram(batch.histograms[i], packed);
         sample.histogram = packed.view();
       }
       take(WeightOf(sample));
