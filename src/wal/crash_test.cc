@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "io/files.h"
 #include "io/testing/sim_file_system.h"
+#include "wal/testing/open_and_replay.h"
 #include "wal/wal.h"
 
 namespace millrace::wal {
@@ -101,7 +102,7 @@ class CrashRun {
       };
       PlanFault();
       const uint64_t errors = fs_.counters().injected_errors;
-      auto opened = Wal::Open(fs_, "log", from_, {16 << 10, 48 << 10}, keep);
+      auto opened = OpenAndReplay(fs_, "log", from_, {16 << 10, 48 << 10}, keep);
       if (opened.ok()) {
         wal_ = *std::move(opened);
         return Compare(std::move(replayed));

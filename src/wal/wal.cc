@@ -238,13 +238,13 @@ class SegmentedWal final : public Wal {
 
 absl::StatusOr<std::unique_ptr<Wal>> Wal::Open(io::FileSystem& fs, std::string_view dir,
                                                WalPosition from, const WalOptions& options,
-                                               WalVisitor replay, WalPart part) {
+                                               WalVisitor last_records) {
   std::optional<WalDamage> tail;
   const auto on_damage = [&](const WalDamage& damage) {
     return AllowOnlyTornTail(*(tail = damage));
   };
   MR_ASSIGN(const WalSummary summary,
-            ReadWal(fs, dir, from, replay, on_damage, options.known_segment, part));
+            ReadWalEnd(fs, dir, from, last_records, on_damage, options.known_segment));
   if (tail) MR_TRY(SaveCutTail(fs, dir, *tail));  // The seal overwrites its first page.
   auto wal = std::make_unique<SegmentedWal>(fs, dir, options, summary);
   MR_TRY(wal->Recover(from, summary.newest));

@@ -42,23 +42,18 @@ struct WalOptions {
 // Gets a record, valid during the call, and the position just past it. An error ends the reading.
 using WalVisitor = absl::FunctionRef<absl::Status(std::string_view record, WalPosition end)>;
 
-enum class WalPart : uint8_t {
-  kAll,
-  // The last one that has records. Of the others only the headers are checked.
-  kLastSegment,
-};
-
 // For one thread at a time.
 class Wal {
  public:
-  // Replays `part` of the records after `from`, makes all durable, and is then ready for appends.
+  // Visits the records after `from` in the last segment that has any, makes all durable, and is
+  // then ready for appends. Of earlier segments it checks only the headers: see ReplayWal().
   // A torn tail, which is a write that a crash interrupted, is logged and dropped. Damage to data
   // that is known to have been synced, or a missing segment, is DataLoss with the file and the
   // offset. Needs no free space, so it also works on a full disk. `dir` must exist, and `fs` must
   // outlive the WAL.
   static absl::StatusOr<std::unique_ptr<Wal>> Open(io::FileSystem& fs, std::string_view dir,
                                                    WalPosition from, const WalOptions& options,
-                                                   WalVisitor replay, WalPart part = WalPart::kAll);
+                                                   WalVisitor last_records);
 
   // Tries to sync the WAL and to seal its last segment, so that later damage to the last record is
   // not mistaken for a torn tail.

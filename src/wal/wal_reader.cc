@@ -82,19 +82,32 @@ absl::StatusOr<SegmentSummary> ReadLink(io::FileSystem& fs, const ChainLink& lin
 }
 
 absl::Status ReadAllLinks(io::FileSystem& fs, std::span<const ChainLink> chain, WalVisitor intact,
-                          DamageVisitor damaged, WalSummary& summary) {
+                          DamageVisitor damaged) {
   for (const ChainLink& link : chain) {
     MR_TRY(CheckHeader(link, damaged));
     if (link.state == ChainLink::State::kMissing) continue;
     const bool is_newest = &link == &chain.back() || !link.range.end_offset;
-    MR_ASSIGN(summary.newest, ReadLink(fs, link, is_newest, intact, damaged));
-    summary.end = summary.newest.end.value_or(summary.end);
+    MR_TRY(ReadLink(fs, link, is_newest, intact, damaged).status());
   }
   return absl::OkStatus();
 }
 
-absl::Status ReadLastLink(io::FileSystem& fs, std::span<const ChainLink> chain, WalVisitor intact,
-                          DamageVisitor damaged, WalSummary& summary) {
+absl::StatusOr<std::vector<ChainLink>> FindWholeChain(io::FileSystem& fs, std::string_view dir,
+                                                      const std::map<uint64_t, uint64_t>& segments,
+                                                      WalPosition from, uint64_t known_segment) {
+  uint64_t newest = std::max(SegmentBefore(segments, UINT64_MAX), known_segment);
+  if (from.offset > 0) newest = std::max(newest, from.segment);
+  return FindChain(fs, dir, segments, from, newest, std::nullopt);
+}
+
+}  // namespace
+
+absl::StatusOr<WalSummary> ReadWalEnd(io::FileSystem& fs, std::string_view dir, WalPosition from,
+                                      WalVisitor intact, DamageVisitor damaged,
+                                      uint64_t known_segment) {
+  WalSummary summary = {.end = from};
+  MR_ASSIGN(summary.segments, ListSegments(fs, dir));
+  MR_ASSIGN(const auto chain, FindWholeChain(fs, dir, summary.segments, from, known_segment));
   for (const ChainLink& link : chain) MR_TRY(CheckHeader(link, damaged));
   for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
     MR_ASSIGN(const SegmentSummary read, ReadLink(fs, *link, /*is_newest=*/true, intact, damaged));
@@ -102,32 +115,14 @@ absl::Status ReadLastLink(io::FileSystem& fs, std::span<const ChainLink> chain, 
     summary.end = read.end.value_or(summary.end);
     if (read.end) break;
   }
-  return absl::OkStatus();
-}
-
-}  // namespace
-
-absl::StatusOr<WalSummary> ReadWal(io::FileSystem& fs, std::string_view dir, WalPosition from,
-                                   WalVisitor intact, DamageVisitor damaged, uint64_t known_segment,
-                                   WalPart part) {
-  WalSummary summary = {.end = from};
-  MR_ASSIGN(summary.segments, ListSegments(fs, dir));
-  uint64_t newest = std::max(SegmentBefore(summary.segments, UINT64_MAX), known_segment);
-  if (from.offset > 0) newest = std::max(newest, from.segment);
-  MR_ASSIGN(const std::vector<ChainLink> chain,
-            FindChain(fs, dir, summary.segments, from, newest, std::nullopt));
-  const auto read = part == WalPart::kAll ? ReadAllLinks : ReadLastLink;
-  MR_TRY(read(fs, chain, intact, damaged, summary));
   return summary;
 }
 
 absl::Status ReadWalUpTo(io::FileSystem& fs, std::string_view dir, WalPosition from, WalPosition to,
                          WalVisitor intact, DamageVisitor damaged) {
-  WalSummary summary;
-  MR_ASSIGN(summary.segments, ListSegments(fs, dir));
-  MR_ASSIGN(const std::vector<ChainLink> chain,
-            FindChain(fs, dir, summary.segments, from, to.segment, to));
-  return ReadAllLinks(fs, chain, intact, damaged, summary);
+  MR_ASSIGN(const auto segments, ListSegments(fs, dir));
+  MR_ASSIGN(const auto chain, FindChain(fs, dir, segments, from, to.segment, to));
+  return ReadAllLinks(fs, chain, intact, damaged);
 }
 
 absl::Status ScanWal(io::FileSystem& fs, std::string_view dir, WalPosition from, WalVisitor intact,
@@ -136,7 +131,9 @@ absl::Status ScanWal(io::FileSystem& fs, std::string_view dir, WalPosition from,
     damaged(damage);
     return absl::OkStatus();
   };
-  return ReadWal(fs, dir, from, intact, go_on, known_segment).status();
+  MR_ASSIGN(const auto segments, ListSegments(fs, dir));
+  MR_ASSIGN(const auto chain, FindWholeChain(fs, dir, segments, from, known_segment));
+  return ReadAllLinks(fs, chain, intact, go_on);
 }
 
 }  // namespace millrace::wal

@@ -17,12 +17,13 @@ struct WalSummary {
   SegmentSummary newest;
 };
 
-// Visits the records and the damage after `from`, in order. Changes nothing.
-absl::StatusOr<WalSummary> ReadWal(io::FileSystem& fs, std::string_view dir, WalPosition from,
-                                   WalVisitor intact, DamageVisitor damaged, uint64_t known_segment,
-                                   WalPart part = WalPart::kAll);
+// Visits the records and the damage after `from`, in the last segment that has records and in those
+// after it. Changes nothing.
+absl::StatusOr<WalSummary> ReadWalEnd(io::FileSystem& fs, std::string_view dir, WalPosition from,
+                                      WalVisitor intact, DamageVisitor damaged,
+                                      uint64_t known_segment);
 
-// The same up to `to`, which is the end of a durable record.
+// The same in all segments, in order, up to `to`, which is the end of a durable record.
 absl::Status ReadWalUpTo(io::FileSystem& fs, std::string_view dir, WalPosition from, WalPosition to,
                          WalVisitor intact, DamageVisitor damaged);
 

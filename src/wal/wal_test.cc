@@ -8,6 +8,7 @@
 #include "io/files.h"
 #include "io/testing/sim_file_system.h"
 #include "io/testing/temp_dir.h"
+#include "wal/testing/open_and_replay.h"
 
 namespace millrace::wal {
 namespace {
@@ -31,7 +32,8 @@ class TestLog {
     wal.reset();
     replayed.clear();
     ends.clear();
-    MR_ASSIGN(wal, Wal::Open(fs, dir, from, options, [&](std::string_view record, WalPosition end) {
+    MR_ASSIGN(wal,
+              OpenAndReplay(fs, dir, from, options, [&](std::string_view record, WalPosition end) {
                 replayed.emplace_back(record);
                 ends.push_back(end);
                 return absl::OkStatus();
@@ -121,7 +123,7 @@ TEST(Wal, KeepsARecordLargerThanASegmentOnARealDisk) {
   auto wal = Must(Wal::Open(io::PosixFileSystem(), dir.path(), {}, {1 << 16, 1 << 20}, keep));
   for (const std::string_view record : written) Must(wal->Append({&record, 1}, record[0] != 'u'));
   wal.reset();
-  Must(Wal::Open(io::PosixFileSystem(), dir.path(), {}, {}, keep));
+  Must(OpenAndReplay(io::PosixFileSystem(), dir.path(), {}, {}, keep));
   EXPECT_TRUE(replayed == written);
 }
 

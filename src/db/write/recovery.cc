@@ -75,8 +75,8 @@ absl::Status OpenWal(io::FileSystem& fs, const DbOptions& options, RecoveredData
     recovered.wal_end = end;
     return absl::OkStatus();
   };
-  MR_ASSIGN(recovered.wal, wal::Wal::Open(fs, io::JoinPath(dir, kWalDir), recovered.wal_end,
-                                          wal_options, keep, wal::WalPart::kLastSegment));
+  MR_ASSIGN(recovered.wal,
+            wal::Wal::Open(fs, io::JoinPath(dir, kWalDir), recovered.wal_end, wal_options, keep));
   if (recovered.wal_end == recovered.manifest.replay_from) return absl::OkStatus();
   WalRecord record;
   MR_TRY(WithWalPosition(record.DecodeStored(last.view()), dir, recovered.wal_end));
