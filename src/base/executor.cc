@@ -47,10 +47,4 @@ void ParallelFor(Executor& workers, size_t count, absl::FunctionRef<void(size_t)
     loop->finished.wait(seen);
 }
 
-size_t UsableCores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-  return std::max(1U, std::thread::hardware_concurrency());
-}
-
 }  // namespace millrace::inline base

@@ -2,6 +2,7 @@
 
 // The resources that the operating system gives this process, and how much of them it uses.
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -14,6 +15,15 @@ uint64_t UsableMemoryBytes();
 // The lowest memory limit of the cgroups, v1 or v2, that `membership` lists, and of their parents.
 // `membership` has the form of /proc/self/cgroup, and `root` that of /sys/fs/cgroup.
 std::optional<uint64_t> CgroupMemoryLimit(const std::string& membership, const std::string& root);
+
+// The CPU quota of those cgroups, in whole cores, rounded up.
+std::optional<uint64_t> CgroupCoreLimit(const std::string& membership, const std::string& root);
+
+// Makes UsableCores() return `cores`. Call it before any thread is started.
+void SetUsableCores(size_t cores);
+
+// The CPU time that the calling thread has used. It takes a system call.
+std::chrono::nanoseconds ThreadCpuTime();
 
 // The memory that this process uses. All fields are zero if /proc cannot be read.
 struct ProcessMemory {

@@ -36,5 +36,18 @@ TEST_F(CgroupLimit, IsFoundWhereAContainerSeesOnlyItsOwnVersion1Group) {
   EXPECT_EQ(CgroupMemoryLimit("5:cpu:/x\n4:memory:/docker/abc\n", root_), 3000U);
 }
 
+TEST_F(CgroupLimit, OfCoresIsTheQuotaRoundedUp) {
+  Put("/a/b/cpu.max", "max 100000");
+  Put("/a/cpu.max", "250000 100000");
+  Put("/cpu/cpu.cfs_quota_us", "400000");
+  Put("/cpu/cpu.cfs_period_us", "100000");
+  Put("/cpu/x/cpu.cfs_quota_us", "-1");
+  Put("/cpu/x/cpu.cfs_period_us", "100000");
+  EXPECT_EQ(CgroupCoreLimit("0::/a/b\n", root_), 3U);
+  EXPECT_EQ(CgroupCoreLimit("0::/\n", root_), std::nullopt);
+  EXPECT_EQ(CgroupCoreLimit("4:cpu,cpuacct:/x\n", root_), 4U);
+  EXPECT_EQ(CgroupCoreLimit("4:cpuset:/x\n", root_), std::nullopt);
+}
+
 }  // namespace
 }  // namespace millrace::inline base

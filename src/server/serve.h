@@ -35,6 +35,7 @@ struct ServeOptions {
   std::string otlp_grpc_address;      // --otlp.grpc-listen-address
   Labels external_labels;             // --label
   uint64_t memory_limit_bytes = 0;    // --memory.limit
+  uint64_t cores = 0;                 // --cpu.cores; 0 counts them.
   std::string config_file;            // --config.file
   std::string web_config_file;        // --web.config.file
   std::string arrow_dir;              // --arrow.path

@@ -104,6 +104,21 @@ absl::StatusOr<uint64_t> ParseMemoryLimit(std::string_view text) {
 
 constexpr ValueKind<uint64_t> kMemorySize = {"SIZE", ParseMemoryLimit, nullptr};
 
+absl::StatusOr<uint64_t> ParseCores(std::string_view text) {
+  constexpr uint64_t kMaxCores = 1024;
+  MR_ASSIGN(const uint64_t cores, kPositiveCount.parse(text));
+  if (cores > kMaxCores) return absl::InvalidArgumentError(Cat("the most is ", kMaxCores));
+  return cores;
+}
+
+constexpr ValueKind<uint64_t> kCoreCount = {"N", ParseCores, nullptr};
+
+void AddCpuFlags(FlagGroup flags, server::ServeOptions& options) {
+  flags.AddOptional("--cpu.cores", kCoreCount, options.cores,
+                    "Start threads for this many cores; by default those that the process may run "
+                    "on, or the cgroup's CPU quota if that is less");
+}
+
 void AddMemoryFlags(FlagGroup flags, server::ServeOptions& options) {
   const auto add = [&](const char* flag, const ValueKind<uint64_t>& kind, uint64_t& target,
                        const char* help) {
@@ -264,6 +279,7 @@ void AddServeFlags(CLI::App& command, server::ServeOptions& options) {
   AddStorageFlags({command, "Storage"}, options);
   AddBucketFlags({command, "Bucket"}, options);
   AddRetentionFlags({command, "Retention"}, options);
+  AddCpuFlags({command, "CPU"}, options);
   AddMemoryFlags({command, "Memory"}, options);
   AddWriteFlags({command, "Limits on writes"}, options);
   AddReadFlags({command, "Limits on reads"}, options.api);
