@@ -61,6 +61,8 @@ void ReservedMemory::Reset() {
 
 void ReservedMemory::Grow(size_t bytes) {
   MR_CHECK(bytes <= capacity());
+  const MutexLock lock(growing_);
+  if (bytes <= usable_bytes_) return;
   const size_t usable = bytes <= kSmallPagesBytes
                             ? std::max(std::bit_ceil(bytes), kFirstUsableBytes)
                             : (bytes + kHugePageBytes - 1) / kHugePageBytes * kHugePageBytes;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "base/mutex.h"
 #include "base/status.h"
 
 namespace millrace::inline base {
@@ -22,8 +23,9 @@ class ReservedMemory {
   ~ReservedMemory();
 
   char* data() const { return data_; }
+  // Thread-safe.
   void MakeUsable(size_t bytes) {
-    if (bytes > usable_bytes_) [[unlikely]]
+    if (bytes > usable_bytes_.load(std::memory_order_acquire)) [[unlikely]]
       Grow(bytes);
   }
   // Frees the memory; what is made usable afterwards is zero again.
@@ -33,7 +35,8 @@ class ReservedMemory {
   void Grow(size_t bytes);
 
   char* data_;
-  size_t usable_bytes_ = 0;
+  Mutex growing_;
+  std::atomic<size_t> usable_bytes_ = 0;
 };
 
 // A flat array that grows in place: elements never move, so growth neither copies nor disturbs a
@@ -54,9 +57,15 @@ class ReservedArray {
   // Adds `count` elements, and returns the index of the first.
   size_t Extend(size_t count = 1) {
     const size_t first = size();
-    // The slack lets a reader load a whole word at the last byte.
-    memory_.MakeUsable((first + count) * sizeof(T) + sizeof(uint64_t));
+    MakeUsable(first + count);
     size_.store(first + count, std::memory_order_relaxed);
+    return first;
+  }
+  // As Extend(), for several threads at once. Until it returns, size() may count elements that
+  // cannot be read.
+  size_t ExtendAtomically(size_t count) {
+    const size_t first = size_.fetch_add(count, std::memory_order_relaxed);
+    MakeUsable(first + count);
     return first;
   }
   void GrowTo(size_t count) {
@@ -68,6 +77,9 @@ class ReservedArray {
   }
 
  private:
+  // The slack lets a reader load a whole word at the last byte.
+  void MakeUsable(size_t count) { memory_.MakeUsable(count * sizeof(T) + sizeof(uint64_t)); }
+
   ReservedMemory memory_;
   std::atomic<size_t> size_ = 0;
 };

@@ -50,6 +50,7 @@ class ConcurrentDb : public DbTest {
  protected:
   void Open() {
     db.options.partition_ms = 50;
+    db.options.apply_threads = 3;
     shared.reset();
     shared = Must(Db::Open({watched, db.clock, *pool}, db.options));
   }
@@ -74,7 +75,7 @@ class ConcurrentDb : public DbTest {
   }
 
   WatchedFileSystem watched{db.fs};
-  const std::unique_ptr<Executor> pool = NewThreadPool("commit", 2);
+  const std::unique_ptr<Executor> pool = NewThreadPool("commit", 4);
   std::unique_ptr<Db> shared;
   std::atomic<bool> stop = false;
 };
@@ -134,6 +135,32 @@ TEST_F(ConcurrentDb, LargeWritesThatOverlapTheirSyncsAreAppliedInTheOrderOfTheLo
   const auto live = Samples("up");
   Open();
   EXPECT_TRUE(Samples("up") == live);
+}
+
+// All writers create the same series at once, and then overwrite each other's samples.
+TEST_F(ConcurrentDb, ManyWritersOfTheSameSeriesLeaveWhatAReplayFinds) {
+  constexpr int kWriters = 32;
+  constexpr int kSeries = 600;
+  db.options.parallel_apply_bytes = 0;
+  Open();
+  std::vector<std::jthread> writers(kWriters);
+  for (int writer = 0; writer < kWriters; ++writer) {
+    writers[writer] = std::jthread([this, writer] {
+      storage::StoreContents contents;
+      for (int series = writer % 2; series < kSeries; series += 1 + writer % 2) {
+        contents[Labels(std::vector<LabelView>{{"__name__", "up"}, {"i", Cat(series)}})].samples = {
+            {1, storage::FloatSample(writer)}, {2 + writer, storage::FloatSample(series)}};
+      }
+      EXPECT_OK(WriteAndWait(*shared, contents).status);
+    });
+  }
+  writers.clear();
+  const storage::StoreContents live = Must(storage::ReadContents(*shared));
+  ASSERT_EQ(live.size(), kSeries);
+  EXPECT_EQ(live.at(LabelsOf("up{i='0'}")).samples.size(), 1 + kWriters / 2);
+  EXPECT_EQ(live.at(LabelsOf("up{i='599'}")).samples.size(), 1 + kWriters);
+  Open();
+  EXPECT_TRUE(Must(storage::ReadContents(*shared)) == live);
 }
 
 TEST_F(ConcurrentDb, ManyWritersLoseNothingToImagesOrToTheReplay) {

@@ -35,6 +35,9 @@ struct DbMetrics {
                            "Writing a group of records to the WAL, and syncing it."}};
   CounterMetric wal_failures{
       registry, {"millrace_wal_failures_total", "Failed writes and syncs of the WAL."}};
+  SerialCpuMetric serial_wal{registry, "wal"};
+  SerialCpuMetric serial_apply{registry, "apply"};
+  SerialCpuMetric serial_series{registry, "series"};
   CounterMetric early_flushes{registry,
                               {"millrace_memory_early_flushes_total",
                                "Heads that were closed early because memory was short."}};

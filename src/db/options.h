@@ -87,6 +87,10 @@ struct DbOptions {
   // the head's size divided by the ratio. A lower ratio writes less, and leaves more to replay.
   uint64_t head_image_wal_bytes = 4 << 20;
   uint64_t head_image_ratio = 8;
+  // How many threads of DbEnvironment::commits may apply a group of writes together, and the size
+  // of its records from which that is worth waking them.
+  size_t apply_threads = 1;
+  size_t parallel_apply_bytes = 32 << 10;
   // Says that Db::Maintain() has a head to flush. It runs on a commit thread, and must not block.
   std::function<void()> on_flush_due = [] {};
 

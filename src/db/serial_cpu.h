@@ -2,20 +2,13 @@
 
 #include <atomic>
 #include <chrono>
-#include <ctime>
 #include <string>
 #include <utility>
 
+#include "base/machine.h"
 #include "base/metrics.h"
 
 namespace millrace::db {
-
-// The CPU time that the calling thread has used. It takes a system call.
-inline std::chrono::nanoseconds ThreadCpuTime() {
-  timespec time = {};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
 
 // Counts the CPU time of one step of a write that more cores would not speed up. Thread-safe.
 class SerialCpuMetric {

@@ -2,13 +2,30 @@
 
 #include <optional>
 
+#include "base/machine.h"
 #include "base/text.h"
+#include "index/label_batch.h"
 #include "index/search.h"
 #include "model/serialization.h"
 #include "storage/deletions.h"
 #include "storage/lookup.h"
 
 namespace millrace::head {
+namespace {
+
+// Adds this thread's CPU time, from now to its end, to a total.
+class SerialTimer {
+ public:
+  explicit SerialTimer(std::atomic<int64_t>& total_ns) : total_ns_(total_ns) {}
+  SerialTimer(const SerialTimer&) = delete;
+  ~SerialTimer() { total_ns_ += (ThreadCpuTime() - began_).count(); }
+
+ private:
+  std::atomic<int64_t>& total_ns_;
+  const std::chrono::nanoseconds began_ = ThreadCpuTime();
+};
+
+}  // namespace
 
 size_t Head::FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids,
                         RulesEpoch epoch) const {
@@ -26,25 +43,46 @@ size_t Head::FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> i
   return misses;
 }
 
-bool Head::AddSeries(std::span<const NewSeries> series, RulesEpoch epoch, bool is_backfill) {
-  const WriterLock lock(keys_lock_);
+// Labels are compared, hashed and looked up by all writers at once. They take turns only to add new
+// labels, and to give the series their ids and postings.
+bool Head::InternSeries(std::span<const NewSeries> series, bool is_backfill) {
+  index::LabelBatch labels;
+  for (const NewSeries& one : series) labels.Add(one.labels);
+  const bool has_labels = [&] {
+    const ReaderLock lock(index_lock_);
+    return labels.Find(index_.labels());
+  }();
+  if (!has_labels) {
+    const WriterLock lock(index_lock_);
+    const SerialTimer timer(serial_ns_);
+    if (sealed_) return false;
+    labels.Intern(index_.mutable_labels());
+  }
+  index::SeriesIndex::Staged staged;
+  labels.ForEachSeries([&](std::span<const index::LabelId> ids) { staged.Add(ids); });
+
+  const WriterLock lock(index_lock_);
+  const SerialTimer timer(serial_ns_);
   if (sealed_) return false;
   const SeriesId known = index_.size();
-  index::SeriesIndex::Staged staged;
-  for (const NewSeries& one : series) {
-    keys_.Prefetch(one.key);
-    index_.Stage(one.labels, staged);
-  }
   auto next = series.begin();
-  index_.InternStaged(staged, [&](SeriesId id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(keys_lock_) {
-    const NewSeries& one = *next++;
-    *one.id = id;
+  index_.InternStaged(staged, [&](SeriesId id) { *next++->id = id; });
+  if (is_backfill) backfill_series_ += index_.size() - known;
+  return true;
+}
+
+// Writes to known series wait only for the keys.
+bool Head::AddSeries(std::span<const NewSeries> series, RulesEpoch epoch, bool is_backfill) {
+  if (!InternSeries(series, is_backfill)) return false;
+  const WriterLock lock(keys_lock_);
+  const SerialTimer timer(serial_ns_);
+  if (sealed_) return false;
+  for (const NewSeries& one : series) keys_.Prefetch(one.key);
+  for (const NewSeries& one : series) {
     // Another writer, or an earlier entry of this batch, may have added the key.
-    if (keys_.Find(one.key) == kNoSeries) keys_.Add(one.key, id);
-  });
-  if (is_backfill) {
-    backfill_series_ += index_.size() - known;
-  } else if (epoch != kNoEpoch) {
+    if (keys_.Find(one.key) == kNoSeries) keys_.Add(one.key, *one.id);
+  }
+  if (!is_backfill && epoch != kNoEpoch) {
     epochs_.GrowTo(index_.size());
     for (const NewSeries& one : series) epochs_[*one.id] = epoch;
   }
@@ -67,9 +105,17 @@ void Head::KeepNewMetadata(std::vector<std::string_view>& packed) const {
                             metadata_mutex_) { return metadata_.contains(ToAbsl(entry)); });
 }
 
-void Head::Apply(const storage::SampleRows& rows, std::span<const std::string_view> packed_metadata,
-                 Timestamp late_before) {
-  store_.Append(rows, index_.size(), late_before);
+uint64_t Head::Apply(const storage::SampleRows& rows,
+                     std::span<const std::string_view> packed_metadata, Timestamp late_before) {
+  const uint64_t late = store_.Append(rows, index_.size(), late_before);
+  if (!packed_metadata.empty()) AddMetadata(packed_metadata);
+  return late;
+}
+
+void Head::ApplyByLane(std::span<LanedRows> writes,
+                       std::span<const std::string_view> packed_metadata, Timestamp late_before,
+                       ParallelRunner run) {
+  store_.AppendByLane(writes, index_.size(), late_before, run);
   if (!packed_metadata.empty()) AddMetadata(packed_metadata);
 }
 
@@ -82,11 +128,14 @@ void Head::AddMetadata(std::span<const std::string_view> packed_metadata) {
 
 void Head::Seal() {
   store_.Seal();
-  const WriterLock lock(keys_lock_);
   sealed_ = true;
+  {
+    const WriterLock lock(index_lock_);
+    index_.Seal();
+  }
+  const WriterLock lock(keys_lock_);
   keys_.Clear();
   epochs_.Reset();
-  index_.Seal();
 }
 
 absl::StatusOr<std::unique_ptr<storage::SeriesSet>> Head::Select(

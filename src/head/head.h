@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <span>
 #include <string>
@@ -46,9 +47,13 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   size_t FindSeries(std::span<const Fingerprint> keys, std::span<SeriesId> ids,
                     RulesEpoch epoch = kNoEpoch) const;
   // Sets the id of each series, and its epoch unless this is a backfill. The series may exist
-  // already. Returns false, and sets nothing, if the head is sealed.
+  // already. Returns false if the head is sealed.
   bool AddSeries(std::span<const NewSeries> series, RulesEpoch epoch = kNoEpoch,
                  bool is_backfill = false);
+  // The CPU time that AddSeries() has spent under its exclusive locks, since the last call.
+  std::chrono::nanoseconds TakeSerialTime() {
+    return std::chrono::nanoseconds(serial_ns_.exchange(0));
+  }
   // The number of series that were not added by a backfill.
   SeriesId live_series() const {
     const SeriesId backfilled = backfill_series_;
@@ -62,8 +67,12 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
   void KeepNewMetadata(std::vector<std::string_view>& packed) const;
 
   // Adds the rows, whose series are ids of this head. Calls must come in the order of the WAL.
-  void Apply(const storage::SampleRows& rows, std::span<const std::string_view> packed_metadata,
-             Timestamp late_before = kMinTime);
+  // Returns how many were late: see SampleStore::Append().
+  uint64_t Apply(const storage::SampleRows& rows, std::span<const std::string_view> packed_metadata,
+                 Timestamp late_before = kMinTime);
+  // The same for several writes at once, on the threads of `run`.
+  void ApplyByLane(std::span<LanedRows> writes, std::span<const std::string_view> packed_metadata,
+                   Timestamp late_before, ParallelRunner run);
 
   // Each later Apply() records the times of its samples in `log`.
   void RecordChangesIn(std::shared_ptr<storage::ChangeLog> log) {
@@ -114,18 +123,23 @@ class Head final : public storage::Queryable, public std::enable_shared_from_thi
 
  private:
   static std::shared_ptr<ReadCaches> NewReadCaches();
+  bool InternSeries(std::span<const NewSeries> series, bool is_backfill);
   void AddMetadata(std::span<const std::string_view> packed_metadata);
 
-  // Lock order: `keys_lock_`, then the mutex of the index's LabelPool. `metadata_mutex_` and the
-  // locks of `store_` are never held together with those, or with each other.
+  // Lock order: `index_lock_`, then the mutex of the index's LabelPool. No other lock of a head is
+  // held together with another.
   //
-  // `keys_lock_` also serializes the writers of `index_`. Readers of the index do not take it.
+  // Held to change `index_`, and shared to look labels up in it. Queries do not take it.
+  mutable RwLock index_lock_;
+  index::SeriesIndex index_;
+  std::atomic<SeriesId> backfill_series_ = 0;
+
   mutable RwLock keys_lock_;
   index::KeyTable keys_ ABSL_GUARDED_BY(keys_lock_);
-  index::SeriesIndex index_;
   ReservedArray<RulesEpoch> epochs_ ABSL_GUARDED_BY(keys_lock_);  // By series; may be shorter.
-  std::atomic<SeriesId> backfill_series_ = 0;
-  bool sealed_ ABSL_GUARDED_BY(keys_lock_) = false;
+
+  std::atomic<bool> sealed_ = false;  // Set before Seal() takes either lock.
+  std::atomic<int64_t> serial_ns_ = 0;
 
   SampleStore store_;
   const std::shared_ptr<ReadCaches> read_caches_ = NewReadCaches();

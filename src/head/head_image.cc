@@ -23,9 +23,6 @@ void Timelines::Restore(ImageReader& image) {
 
 void TokenWriter::Restore(ImageReader& image) { image.Read(arena_); }
 
-void HistogramWriter::Capture(ImageCapture& image) const { image.Copy(slots_); }
-void HistogramWriter::Restore(ImageReader& image) { image.Read(slots_); }
-
 void ExemplarLog::Capture(ImageCapture& image) const {
   image.CopyPrefixLater(records_);
   image.Copy(newest_);
@@ -44,7 +41,7 @@ void SampleStore::Capture(ImageCapture& image) const {
   static_assert(ImageCapture::kPieceBytes % sizeof(SeriesState) == 0);
   const auto snapshot = std::make_shared<std::optional<Snapshot>>(std::in_place, *this);
   const MutexLock lock(mutex_);
-  const size_t bytes = states_.bytes();
+  const size_t bytes = arrays_.states.bytes();
   image.CopyLater(bytes, [snapshot, bytes](size_t offset, std::span<char> out) {
     Buffer<SeriesId> series;
     series.resize(out.size() / sizeof(SeriesState));
@@ -53,15 +50,14 @@ void SampleStore::Capture(ImageCapture& image) const {
     // While it lasts, the writer copies each state that it changes.
     if (offset + out.size() == bytes) snapshot->reset();
   });
-  image.CopyLater(streams_.bytes(), [this](size_t offset, std::span<char> out) {
+  image.CopyLater(arrays_.streams.bytes(), [this](size_t offset, std::span<char> out) {
     const MutexLock copying(mutex_);
-    std::memcpy(out.data(), streams_.arena() + offset, out.size());
+    std::memcpy(out.data(), arrays_.streams.arena() + offset, out.size());
   });
-  timelines_.Capture(image);
-  histograms_.Capture(image);
+  arrays_.timelines.Capture(image);
   exemplars_.Capture(image);
-  image.Copy(not_plain_);
-  image.Copy(start_times_);
+  image.Copy(arrays_.not_plain);
+  image.Copy(arrays_.start_times);
   image.CopyValue(sample_range_);
   image.CopyValue(exemplar_range_);
   image.CopyValue(samples_.load());
@@ -69,25 +65,28 @@ void SampleStore::Capture(ImageCapture& image) const {
 
 void SampleStore::Restore(ImageReader& image) {
   const MutexLock lock(mutex_);
-  image.Read(states_);
-  streams_.Restore(image);
-  timelines_.Restore(image);
-  histograms_.Restore(image);
+  image.Read(arrays_.states);
+  arrays_.streams.Restore(image);
+  arrays_.timelines.Restore(image);
   exemplars_.Restore(image);
-  image.Read(not_plain_);
-  image.Read(start_times_);
+  image.Read(arrays_.not_plain);
+  image.Read(arrays_.start_times);
   image.ReadValue(sample_range_);
   image.ReadValue(exemplar_range_);
   image.ReadValue(samples_);
-  all_plain_ = not_plain_.size() == 0;
+  arrays_.all_plain = arrays_.not_plain.size() == 0;
+  if (!arrays_.all_plain) {
+    for (SeriesState& series : std::span(arrays_.states.data(), arrays_.states.size()))
+      HistogramWriter::ForgetSlot(series);
+  }
   PublishRanges();
 }
 
 void Head::Capture(ImageCapture& image) const {
   store_.Capture(image);
   {
-    const ReaderLock lock(keys_lock_);
-    index_.Capture(image, keys_lock_);
+    const ReaderLock lock(index_lock_);
+    index_.Capture(image, index_lock_);
   }
   ByteBuffer metadata;
   const MutexLock lock(metadata_mutex_);

@@ -3,6 +3,7 @@
 #include <random>
 #include <thread>
 
+#include "base/executor.h"
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
 #include "head/histogram_reader.h"
@@ -42,6 +43,20 @@ class TwinStores {
     rows_.Clear();
   }
 
+  // Ends a write, which waits for ApplyByLane().
+  void Queue() { queued_.push_back(std::exchange(rows_, {})); }
+  // Returns the number of late samples.
+  uint64_t ApplyByLane(Executor& threads) {
+    std::vector<LanedRows> laned(queued_.size());
+    for (size_t i = 0; i < laned.size(); ++i) laned[i].Sort(queued_[i]);
+    head->ApplyByLane(laned, {}, kMinTime,
+                      [&](size_t count, auto work) { ParallelFor(threads, count, work); });
+    uint64_t late = 0;
+    for (const LanedRows& write : laned) late += write.late;
+    queued_.clear();
+    return late;
+  }
+
   testing::AssertionResult Agree(TimeRange range = {}) {
     Apply();
     const storage::StoreContents got = Must(storage::ReadContents(*head, {}, range));
@@ -66,6 +81,7 @@ class TwinStores {
  private:
   std::vector<Labels> labels_;
   storage::SampleRows rows_;
+  std::vector<storage::SampleRows> queued_;
 };
 
 storage::ModelSample NextSample(storage::ModelSample sample, int kind, std::mt19937_64& random) {
@@ -214,6 +230,49 @@ TEST(Head, AgreesWithASortedMapWhenSeriesComeInStretchesOfAnyLength) {
   }
 }
 
+// A few series of each lane share timelines, and each write of a group overwrites the one before.
+TEST(Head, AgreesWithASortedMapWhenThreadsApplyItsLanes) {
+  constexpr SeriesId kSeries = kLanes * kNeighboursInALane + 100;
+  constexpr SeriesId kStride = 37;
+  const std::unique_ptr<Executor> threads = NewThreadPool("lanes", 32);
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    std::mt19937_64 random(seed);
+    TwinStores stores;
+    stores.AddSeries(kSeries);
+    std::vector<storage::ModelSample> latest(kSeries);
+    Timestamp time = 1'000'000;
+    for (int group = 0; group < 6; ++group) {
+      const auto before = std::make_shared<HeadSnapshot>(stores.head);
+      const storage::StoreContents expected_before = Must(storage::ReadContents(stores.model));
+      for (int write = 0; write < 4; ++write) {
+        time += random() % 3 == 0 ? 0 : 15'000;
+        const int length = group == 3 && write == 0 ? 70 : 1;
+        for (SeriesId id = 0; id < kSeries; id += kStride) {
+          const int kind = static_cast<int>(id % (seed % 2 == 0 ? 4 : 5));
+          for (int i = 0; i < length; ++i) {
+            const Timestamp jitter = id % 7 == 0 ? static_cast<int64_t>(random() % 3) : 0;
+            stores.Add(id, time + jitter + 100 * i,
+                       latest[id] = NextSample(latest[id], kind, random));
+          }
+          if (random() % 50 == 0) stores.AddExemplar(id, {time, random(), LabelsOf("{a='b'}")});
+        }
+        time += 100 * (length - 1);
+        stores.Queue();
+      }
+      stores.ApplyByLane(*threads);
+      ASSERT_TRUE(stores.Agree()) << "seed " << seed;
+      storage::StoreContents seen = Must(storage::ReadContents(*Must(before->Select({}, {}, {}))));
+      ASSERT_TRUE(seen == expected_before) << "seed " << seed;
+    }
+    for (const SeriesId id : {SeriesId{0}, 20 * kStride})
+      stores.Add(id, 5, storage::FloatSample(1));
+    stores.Queue();
+    EXPECT_EQ(stores.ApplyByLane(*threads), 2);
+    EXPECT_EQ(stores.head->store().range().min, 5);
+    EXPECT_TRUE(stores.Agree());
+  }
+}
+
 TEST(Head, ReadsLongSeriesInPieces) {
   std::mt19937_64 random(1);
   TwinStores stores;
@@ -355,7 +414,8 @@ TEST(Head, ReadsStreamsPastFourGiB) {
   constexpr size_t kFourGiB = size_t{1} << 32;
   if (ReservedMemory::capacity() <= kFourGiB) GTEST_SKIP() << "the machine is too small";
   TokenWriter streams;
-  HistogramWriter runs;
+  HistogramWriter::Slots slots;
+  HistogramWriter runs(slots);
   streams.NewSlice(kFourGiB - 64);
   std::mt19937_64 random(1);
   SeriesState series = {};

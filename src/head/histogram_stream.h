@@ -1,6 +1,6 @@
 #pragma once
 
-// How the head stores a run: the histograms that one series gets with no float between them. It
+// How the head stores a run: histograms that one series gets with no float between them. It
 // exists only in memory and in the head's image.
 //
 // A run is a stream of bits, the lowest of each byte first, in a chain of slices of the streams'

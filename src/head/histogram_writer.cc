@@ -225,7 +225,7 @@ template <typename Cell>
   if (ClassOfBytes(bytes) > slot->size_class) {
     // The slot that is left is never used again, so one that grows takes room to spare.
     const unsigned size_class = ClassOfBytes(bytes + bytes / 2);
-    const uint64_t index = slots_.Extend(WordsOfClass(size_class));
+    const uint64_t index = slots_.ExtendAtomically(WordsOfClass(size_class));
     series.value = index << 32 | series.run();
     slot = &(slot_at(index) = *slot);
     slot->size_class = size_class;
@@ -267,11 +267,12 @@ inline void HistogramWriter::CopyToRun(Slot& slot, std::string_view bytes, Token
 [[gnu::flatten]] void HistogramWriter::Add(SeriesState& series, std::string_view packed,
                                            const char* readable_end, TokenWriter& streams) {
   const Parts parts = Split(packed, readable_end);
-  const bool is_first = !series.has_run();
+  const bool is_first = !series.has_run() || SlotOf(series) == kNoSlot;
   if (is_first) [[unlikely]] {
+    if (series.has_run()) streams.EndRun(series);
     const unsigned size_class =
         ClassOfBytes(sizeof(Slot) + parts.layout_bytes() + (cells_.size() << parts.cell_shift));
-    const auto index = static_cast<uint32_t>(slots_.Extend(WordsOfClass(size_class)));
+    const auto index = static_cast<uint32_t>(slots_.ExtendAtomically(WordsOfClass(size_class)));
     const SliceId run = streams.NewSlice(kRunSliceBytes);
     slot_at(index) = {.end = static_cast<SliceId>(run + kRunSliceBytes / kSliceUnit),
                       .room = kRunSliceBytes - kRunLinkBytes,
@@ -285,7 +286,7 @@ inline void HistogramWriter::CopyToRun(Slot& slot, std::string_view bytes, Token
       bits_.Room(std::max(packed.size(), cells_.size() * kMaxSizedNumberBytes) + kSlackBytes);
   // The last byte is written again, with more bits.
   const char* const tail = streams.arena() + OffsetOf(slot->end) - kRunLinkBytes - slot->room;
-  Bits out(begin, tail[-1], slot->partial_bits);
+  Bits out(begin, slot->partial_bits > 0 ? tail[-1] : 0, slot->partial_bits);
   const bool is_whole = is_first || !HasLayout(*slot, parts);
   if (is_whole) {
     out.Put(0b110, 3);
@@ -301,14 +302,6 @@ inline void HistogramWriter::CopyToRun(Slot& slot, std::string_view bytes, Token
   if (is_whole || parts.cell_shift > slot->cell_shift) slot = &Remember(series, parts);
   CopyToRun(*slot, {begin, out.end()}, streams);
   slot->partial_bits = out.partial_bits();
-}
-
-void HistogramWriter::Seal() {
-  slots_.Reset();
-  cells_ = {};
-  changes_ = {};
-  events_ = {};
-  bits_ = {};
 }
 
 }  // namespace millrace::head

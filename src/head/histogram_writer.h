@@ -2,7 +2,6 @@
 
 #include <string_view>
 
-#include "base/array_image.h"
 #include "base/buffer.h"
 #include "base/reserved_array.h"
 #include "head/histogram_stream.h"
@@ -10,32 +9,35 @@
 
 namespace millrace::head {
 
-// Appends histograms to the runs of a head; see head/histogram_stream.h. For one thread at a time.
+// Appends histograms to the runs of a head; see head/histogram_stream.h. Each thread has its own.
 // Bits before a run's tail never change, and a reader takes their number of samples from the
 // series' tokens, so it needs nothing from here.
 class HistogramWriter {
  public:
+  // What the writers of a head remember of each run.
+  using Slots = ReservedArray<uint64_t>;
+
+  explicit HistogramWriter(Slots& slots) : slots_(slots) {}
+
   // Adds the series' next sample, and starts a run if its last was not a histogram. `packed` is a
   // whole histogram from PackHistogram(), in a buffer that goes on to `readable_end`.
   void Add(SeriesState& series, std::string_view packed, const char* readable_end,
            TokenWriter& streams);
+
+  // For a series whose slot is gone. Its next histogram starts a new run.
+  static void ForgetSlot(SeriesState& series) {
+    if (series.has_run()) series.value = uint64_t{kNoSlot} << 32 | series.run();
+  }
 
   // For a series in a run. PrefetchTail() reads what PrefetchSlot() fetches.
   void PrefetchSlot(const SeriesState& series) const {
     __builtin_prefetch(&slots_[SlotOf(series)], 1);
   }
   void PrefetchTail(const SeriesState& series, const char* arena) const {
+    if (SlotOf(series) == kNoSlot) return;
     const auto& slot = reinterpret_cast<const Slot&>(slots_[SlotOf(series)]);
     __builtin_prefetch(arena + OffsetOf(slot.end) - kRunLinkBytes - slot.room, 1);
   }
-
-  // Frees everything. Add() may not be called again.
-  void Seal();
-  size_t bytes() const { return slots_.bytes(); }
-
-  // As in Head.
-  void Capture(ImageCapture& image) const;
-  void Restore(ImageReader& image);
 
  private:
   // The tail of a run, and its last histogram: this, then the bytes of its layout, then its cells.
@@ -65,6 +67,8 @@ class HistogramWriter {
   };
   class Bits;
 
+  static constexpr uint32_t kNoSlot = UINT32_MAX;
+
   static uint32_t SlotOf(const SeriesState& series) { return series.value >> 32; }
   Slot& slot_at(uint32_t index) { return reinterpret_cast<Slot&>(slots_[index]); }
 
@@ -75,7 +79,7 @@ class HistogramWriter {
   Slot& Remember(SeriesState& series, const Parts& parts);
   static void CopyToRun(Slot& slot, std::string_view bytes, TokenWriter& streams);
 
-  ReservedArray<uint64_t> slots_;
+  Slots& slots_;
 
   // Scratch.
   Buffer<uint64_t> cells_;

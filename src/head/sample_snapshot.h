@@ -13,30 +13,34 @@
 // live states: here A takes page 7 from B. A snapshot that ends leaves its pages to the one before.
 
 #include <array>
+#include <atomic>
 #include <list>
 #include <memory>
 #include <span>
 
 #include <absl/container/flat_hash_map.h>
 
+#include "head/lanes.h"
 #include "head/sample_stream.h"
 #include "model/series_id.h"
 
 namespace millrace::head {
 
-// Not thread-safe: the SampleStore's lock guards it.
+// The SampleStore's lock guards it. Under that, SaveStates() may run for several lanes at once.
 class SampleSnapshots {
  public:
   static constexpr SeriesId kPageSeries = 16;
   using Page = std::array<SeriesState, kPageSeries>;
+  using Pages = absl::flat_hash_map<uint32_t, std::unique_ptr<Page>>;
 
   struct Entry {
     SeriesId series_count = 0;  // Later series did not exist yet.
-    absl::flat_hash_map<uint32_t, std::unique_ptr<Page>> pages;
+    std::array<Pages, kLanes> pages;
   };
   using Handle = std::list<Entry>::iterator;
 
   bool empty() const { return entries_.empty(); }
+  // Needs no lock.
   size_t bytes() const { return pages_ * sizeof(Page); }
 
   Handle Take(SeriesId series_count);
@@ -50,7 +54,7 @@ class SampleSnapshots {
 
  private:
   std::list<Entry> entries_;  // Oldest first.
-  size_t pages_ = 0;
+  std::atomic<size_t> pages_ = 0;
 };
 
 }  // namespace millrace::head

@@ -8,198 +8,70 @@ namespace {
 // How many rows the writer, or series a reader, handles before it releases the lock.
 constexpr size_t kRowsPerLock = 4096;
 
-// Returns kBySeries if the row is in a run of some dozens of rows of the same series.
-Timelines::Order OrderAround(const storage::SampleRows& rows, size_t row) {
-  constexpr size_t kReach = 32;
-  const auto is_same = [&](size_t other) {
-    return other < rows.size() && rows.series[other] == rows.series[row];
-  };
-  const bool by_series =
-      (is_same(row + 1) && is_same(row + kReach)) || (is_same(row - 1) && is_same(row - kReach));
-  return by_series ? Timelines::Order::kBySeries : Timelines::Order::kByScrape;
-}
-
 }  // namespace
 
-inline void SampleStore::CountSample(SeriesState& series) {
-  if (++series.pending == UINT16_MAX) [[unlikely]]
-    streams_.EmptyPendingCount(series);
+void SampleStore::SaveForSnapshots(const storage::SampleRows& rows, size_t from, size_t to) {
+  if (snapshots_.empty()) return;
+  snapshots_.SaveStates({rows.series.data() + from, to - from},
+                        {arrays_.states.data(), arrays_.states.size()});
 }
 
-[[gnu::noinline]] Timelines::Step SampleStore::Advance(SeriesState& series,
-                                                       const storage::SampleRows& rows,
-                                                       size_t row) {
-  const Timestamp time = rows.times[row];
-  const Timelines::Step step = timelines_.Advance(series.cursor, time, OrderAround(rows, row));
-  if (step.move == Timelines::Move::kJump) {
-    streams_.Jump(series, step.to);
-  } else if (step.move == Timelines::Move::kPrivate &&
-             (step.leaves_timeline || step.interval_change != 0)) {
-    streams_.ChangeInterval(series, step.interval_change);
+void SampleStore::FinishWrite(const storage::SampleRows& rows) {
+  for (const storage::SampleRows::ExemplarRow& exemplar : rows.exemplars) {
+    exemplars_.Add(exemplar.series, exemplar.time, exemplar.value, rows.at(exemplar.packed_labels));
+    arrays_.states[exemplar.series].Cover(CoarseTime(exemplar.time));
+    exemplar_range_.Extend({exemplar.time, exemplar.time});
   }
-  series.cursor = step.to;
-  if (!step.rises) series.unordered = 1;
-  sample_range_.Extend({time, time});
-  written_.Add(time);
-  return step;
+  samples_ += rows.size();
 }
 
-void SampleStore::MarkNotPlain(SeriesId series) {
-  all_plain_ = false;
-  not_plain_.GrowTo(series / 8 + 1);
-  not_plain_[series / 8] |= 1 << series % 8;
-}
-
-void SampleStore::SetStartTime(SeriesId series, Timestamp start) {
-  const Timestamp before = std::exchange(start_times_[series], start);
-  if (before == start) return;
-  streams_.ChangeStartTime(states_[series], WrappingSub(start, before));
-  MarkNotPlain(series);
-}
-
-// In a backfill, a series comes with many samples, at the times of the series before it. Appends as
-// many as follow the series' timeline, and returns their number.
-[[gnu::noinline]] size_t SampleStore::AppendAlongTimeline(SeriesState& series,
-                                                          std::span<const Timestamp> times,
-                                                          const FloatBits* values) {
-  const size_t count = timelines_.Follow(series.cursor, times);
-  if (count == 0) return 0;
-  times = times.first(count);
-  const uint32_t on_time = std::max(series.max_time, late_before_);
-  late_samples_ += std::ranges::lower_bound(times, on_time, {}, CoarseTime) - times.begin();
-  series.Cover(CoarseTime(times.front()));
-  series.Cover(CoarseTime(times.back()));
-  sample_range_.Extend({times.front(), times.back()});
-  for (const Timestamp time : times) written_.Add(time);
-  for (const FloatBits value : std::span(values, count)) {
-    if (series.value != value) streams_.SetValue(series, value);
-    CountSample(series);
-  }
-  return count;
-}
-
-// Neighbouring rows come from one scrape, so nearly all move from the same tick to the same tick as
-// the previous row. The loop remembers that step, and skips Advance() for them.
-// With kAllPlain, neither the head nor the rows have histograms or start times.
-template <bool kAllPlain>
-void SampleStore::AppendRows(const storage::SampleRows& rows, size_t from, size_t to) {
-  using HistogramRow = storage::SampleRows::HistogramRow;
-  constexpr size_t kPrefetchAhead = 16;
-  constexpr uint64_t kNoStep = UINT64_MAX;
-  const SeriesId* const ids = rows.series.data();
-  const Timestamp* const times = rows.times.data();
-  const FloatBits* const values = rows.values.data();
-  SeriesState* const states = states_.data();
-  const char* const arena = streams_.arena();
-  const bool has_start_times = !kAllPlain && start_times_.size() > 0;
-  const HistogramRow* histogram =
-      std::ranges::lower_bound(rows.histograms, from, {}, &HistogramRow::row);
-  const auto histogram_row = [&] {
-    return kAllPlain || histogram == rows.histograms.end() ? SIZE_MAX : histogram->row;
-  };
-  const uint32_t late_before = late_before_;
-
-  uint64_t step_from = kNoStep;
-  TickId step_to = kNoTime;
-  bool step_rises = true;
-  Timestamp step_time = 0;
-  uint32_t coarse_time = 0;
-  uint32_t followers = 0;
-  uint32_t late = 0;
-  size_t series_end = from;  // Of the rows of one series, once they have been counted.
-  for (size_t row = from; row < to; ++row) {
-    if (row + 2 * kPrefetchAhead < to) {
-      __builtin_prefetch(&states[ids[row + 2 * kPrefetchAhead]], 1);
-      const SeriesState& soon = states[ids[row + kPrefetchAhead]];
-      __builtin_prefetch(arena + soon.tail_offset(), 1);
-      if constexpr (!kAllPlain) {
-        if (soon.has_run()) histograms_.PrefetchSlot(soon);
-        if (const SeriesState& sooner = states[ids[row + kPrefetchAhead / 2]]; sooner.has_run())
-          histograms_.PrefetchTail(sooner, arena);
-      }
-    }
-    SeriesState& series = states[ids[row]];
-    if (series.cursor == step_from && times[row] == step_time) [[likely]] {
-      series.cursor = step_to;
-      if (!step_rises) [[unlikely]]
-        series.unordered = 1;
-      ++followers;
-    } else {
-      if (followers > 0) timelines_.AddUses(step_to, std::exchange(followers, 0));
-      if (row > from && ids[row] == ids[row - 1] && !has_start_times && !series.has_run() &&
-          row != histogram_row()) {
-        if (series_end <= row) {
-          const size_t end = std::min(to, histogram_row());
-          for (series_end = row + 1; series_end < end && ids[series_end] == ids[row];) ++series_end;
-        }
-        const size_t count =
-            AppendAlongTimeline(series, {times + row, times + series_end}, values + row);
-        if (count > 0) {
-          row += count - 1;
-          continue;
-        }
-      }
-      const TimeCursor before = series.cursor;
-      const Timelines::Step step = Advance(series, rows, row);
-      step_from = step.move == Timelines::Move::kFollow ? before : kNoStep;
-      step_to = step.to;
-      step_rises = step.rises;
-      step_time = times[row];
-      coarse_time = CoarseTime(step_time);
-    }
-    late += coarse_time < std::max(series.max_time, late_before);
-    series.Cover(coarse_time);
-    if (has_start_times) SetStartTime(ids[row], rows.start_time(row));
-    if (row == histogram_row()) {
-      if (!series.has_run()) MarkNotPlain(ids[row]);
-      histograms_.Add(series, rows.at(histogram++->packed), rows.bytes.end(), streams_);
-    } else {
-      if (!kAllPlain && series.has_run()) streams_.EndRun(series);
-      if (series.value != values[row]) streams_.SetValue(series, values[row]);
-    }
-    CountSample(series);
-  }
-  if (followers > 0) timelines_.AddUses(step_to, followers);
-  late_samples_ += late;
-}
-
-void SampleStore::AppendExemplar(const storage::SampleRows& rows,
-                                 const storage::SampleRows::ExemplarRow& exemplar) {
-  exemplars_.Add(exemplar.series, exemplar.time, exemplar.value, rows.at(exemplar.packed_labels));
-  states_[exemplar.series].Cover(CoarseTime(exemplar.time));
-  exemplar_range_.Extend({exemplar.time, exemplar.time});
-}
-
-void SampleStore::Append(const storage::SampleRows& rows, SeriesId series_count,
-                         Timestamp late_before) {
+uint64_t SampleStore::Append(const storage::SampleRows& rows, SeriesId series_count,
+                             Timestamp late_before) {
   const MutexLock appending(append_mutex_);
+  SampleAppender appender(arrays_, late_before);
+  uint64_t late = 0;
   size_t row = 0;
   do {
     const MutexLock lock(mutex_);
-    late_before_ = CoarseTime(late_before);
-    states_.GrowTo(series_count);
-    if (!rows.start_times.empty() || start_times_.size() > 0) start_times_.GrowTo(series_count);
+    arrays_.MakeRoom(rows, series_count);
     const size_t end = std::min(row + kRowsPerLock, rows.size());
-    if (!snapshots_.empty()) {
-      snapshots_.SaveStates({rows.series.data() + row, end - row},
-                            {states_.data(), states_.size()});
-      snapshot_bytes_ = snapshots_.bytes();
-    }
-    if (all_plain_ && start_times_.size() == 0 && rows.histograms.empty()) {
-      AppendRows<true>(rows, row, end);
-    } else {
-      AppendRows<false>(rows, row, end);
-    }
-    row = end;
+    SaveForSnapshots(rows, row, end);
+    late += appender.Append(rows, std::exchange(row, end), end);
+    for (const TimeRange times : appender.written()) sample_range_.Extend(times);
     if (row == rows.size()) {
-      for (const storage::SampleRows::ExemplarRow& exemplar : rows.exemplars)
-        AppendExemplar(rows, exemplar);
-      samples_ += rows.size();
-      if (change_log_ != nullptr) change_log_->Record(written_.ranges());
-      written_ = {};
+      FinishWrite(rows);
+      if (change_log_ != nullptr) change_log_->Record(appender.written());
     }
     PublishRanges();
   } while (row < rows.size());
+  return late;
+}
+
+void SampleStore::AppendByLane(std::span<LanedRows> writes, SeriesId series_count,
+                               Timestamp late_before, ParallelRunner run) {
+  const MutexLock appending(append_mutex_);
+  const MutexLock lock(mutex_);
+  for (const LanedRows& write : writes) arrays_.MakeRoom(*write.rows, series_count);
+  std::array<Buffer<TimeRange>, kLanes> written;
+  // The lanes work under this thread's locks.
+  run(kLanes, [&](size_t lane) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    SampleAppender appender(arrays_, late_before);
+    for (LanedRows& write : writes) {
+      const size_t from = write.starts[lane];
+      const size_t to = write.starts[lane + 1];
+      if (from == to) continue;
+      SaveForSnapshots(*write.rows, from, to);
+      if (const uint64_t late = appender.Append(*write.rows, from, to); late > 0)
+        write.late += late;
+    }
+    written[lane].append(appender.written());
+  });
+  for (const LanedRows& write : writes) FinishWrite(*write.rows);
+  Buffer<TimeRange> all;
+  for (const Buffer<TimeRange>& of_lane : written) all.append(of_lane);
+  for (const TimeRange times : all) sample_range_.Extend(times);
+  if (change_log_ != nullptr) change_log_->Record(all);
+  PublishRanges();
 }
 
 void SampleStore::PublishRanges() {
@@ -215,9 +87,9 @@ void SampleStore::RecordChangesIn(std::shared_ptr<storage::ChangeLog> log) {
 
 void SampleStore::Seal() {
   const MutexLock lock(mutex_);
-  timelines_.Seal();
-  start_times_.Reset();
-  histograms_.Seal();
+  arrays_.timelines.Seal();
+  arrays_.start_times.Reset();
+  arrays_.histogram_slots.Reset();
 }
 
 void SampleStore::KeepNear(TimeRange range, Buffer<SeriesId>& series) const {
@@ -226,10 +98,10 @@ void SampleStore::KeepNear(TimeRange range, Buffer<SeriesId>& series) const {
   SeriesId* kept = series.begin();
   for (size_t from = 0; from < series.size(); from += kRowsPerLock) {
     const MutexLock lock(mutex_);
-    const size_t with_state = states_.size();
+    const size_t with_state = arrays_.states.size();
     for (size_t i = from; i < std::min(from + kRowsPerLock, series.size()); ++i) {
       const SeriesId id = series[i];
-      if (id < with_state && states_[id].MayOverlap(coarse_min, coarse_max)) *kept++ = id;
+      if (id < with_state && arrays_.states[id].MayOverlap(coarse_min, coarse_max)) *kept++ = id;
     }
   }
   series.SetEnd(kept);
@@ -237,19 +109,20 @@ void SampleStore::KeepNear(TimeRange range, Buffer<SeriesId>& series) const {
 
 void SampleStore::CopyStates(std::span<const SeriesId> series, SeriesState* out) const {
   const MutexLock lock(mutex_);
-  for (const SeriesId id : series) *out++ = states_[id];
+  for (const SeriesId id : series) *out++ = arrays_.states[id];
 }
 
 bool SampleStore::HasOnlyPlainFloats(SeriesId series) const {
-  if (all_plain_) return true;
+  if (arrays_.all_plain) return true;
   const MutexLock lock(mutex_);
-  return series / 8 >= not_plain_.size() || (not_plain_[series / 8] >> series % 8 & 1) == 0;
+  return series / 8 >= arrays_.not_plain.size() ||
+         (arrays_.not_plain[series / 8] >> series % 8 & 1) == 0;
 }
 
 SampleStore::Snapshot::Snapshot(const SampleStore& store) : store_(store) {
   const MutexLock appending(store.append_mutex_);
   const MutexLock lock(store.mutex_);
-  handle_ = store.snapshots_.Take(store.states_.size());
+  handle_ = store.snapshots_.Take(store.arrays_.states.size());
   range_ = store.range();
   newest_sample_ = store.newest_sample();
   exemplars_end_ = store.exemplars_.end();
@@ -259,14 +132,13 @@ SampleStore::Snapshot::~Snapshot() {
   SampleSnapshots::Entry unused;  // Freed after the lock.
   const MutexLock lock(store_.mutex_);
   unused = store_.snapshots_.Release(handle_);
-  store_.snapshot_bytes_ = store_.snapshots_.bytes();
 }
 
 void SampleStore::Snapshot::CopyStates(std::span<const SeriesId> series, SeriesState* out) const {
   const MutexLock lock(store_.mutex_);
   for (const SeriesId id : series) __builtin_prefetch(&store_.states_[id]);
   for (const SeriesId id : series)
-    *out++ = store_.snapshots_.StateAt(handle_, id, store_.states_[id]);
+    *out++ = store_.snapshots_.StateAt(handle_, id, store_.arrays_.states[id]);
 }
 
 absl::Status SampleStore::Snapshot::ReadExemplars(SeriesId series, TimeRange range,
@@ -283,8 +155,9 @@ absl::Status SampleStore::Snapshot::ReadExemplars(SeriesId series, TimeRange ran
 }
 
 size_t SampleStore::bytes() const {
-  return states_.bytes() + timelines_.bytes() + streams_.bytes() + start_times_.bytes() +
-         not_plain_.bytes() + histograms_.bytes() + exemplars_.bytes() + snapshot_bytes_;
+  return arrays_.states.bytes() + arrays_.timelines.bytes() + arrays_.streams.bytes() +
+         arrays_.start_times.bytes() + arrays_.not_plain.bytes() + arrays_.histogram_slots.bytes() +
+         exemplars_.bytes() + snapshots_.bytes();
 }
 
 }  // namespace millrace::head

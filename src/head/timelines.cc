@@ -55,13 +55,15 @@ TickId Timelines::TickOfLastStep(const PrivateClock& clock) {
 
 // `after` is the last tick of a timeline, or kNoTime to start one.
 TickId Timelines::MakeTick(TickId after, Timestamp time) {
-  const Tick last = ticks_[after];
+  const Tick& last = ticks_[after];
   const bool has_place = last.left_in_run > 0;
   const uint8_t size = has_place ? last.run_size : std::clamp(2 * last.run_size, 1, kLongestRun);
   const uint8_t left = (has_place ? last.left_in_run : size) - 1;
   const TickId made = has_place ? after + 1 : ticks_.Extend(size);
-  ticks_[made] = {.time = time, .run_size = size, .left_in_run = left};
-  if (after != kNoTime) ticks_[after].next = made;
+  ticks_[made].time = time;
+  ticks_[made].run_size = size;
+  ticks_[made].left_in_run = left;
+  if (after != kNoTime) ticks_[after].next.store(made, std::memory_order_release);
   return made;
 }
 
@@ -91,17 +93,30 @@ TickId Timelines::FindOrMakeTick(TickId at, Timestamp previous, Timestamp to, Or
 TickId Timelines::ChooseTick(TimeCursor from, const PrivateClock& before, Timestamp to,
                              Order order) {
   const bool has_clock = (from & kPrivateClockBit) != 0;
-  const TickId linked = has_clock ? kNoTime : next(from);
+  TickId linked = has_clock ? kNoTime : next(from);
   if (linked != kNoTime && time(linked) == to) return linked;
-  if (order == Order::kBySeries && from != kNoTime && !IsLandmark(before.time, to))
-    return has_clock || linked != kNoTime ? kNoTime : MakeTick(from, to);
-  return FindOrMakeTick(has_clock ? TickOfLastStep(before) : from, before.time, to, order);
+  const bool is_between_landmarks =
+      order == Order::kBySeries && from != kNoTime && !IsLandmark(before.time, to);
+  if (is_between_landmarks && (has_clock || linked != kNoTime)) return kNoTime;
+
+  const MutexLock lock(mutex_);
+  if (!is_between_landmarks)
+    return FindOrMakeTick(has_clock ? TickOfLastStep(before) : from, before.time, to, order);
+  linked = next(from);  // Another thread may have been quicker.
+  if (linked == kNoTime) return MakeTick(from, to);
+  return time(linked) == to ? linked : kNoTime;
 }
 
 TimeCursor Timelines::TakeClock() {
+  const MutexLock lock(mutex_);
   if (free_clock_ == kNoTime) return clocks_.Extend() | kPrivateClockBit;
   const auto next_free = static_cast<TimeCursor>(clocks_[free_clock_ & ~kPrivateClockBit].time);
   return std::exchange(free_clock_, next_free);
+}
+
+void Timelines::FreeClock(TimeCursor clock) {
+  const MutexLock lock(mutex_);
+  clocks_[clock & ~kPrivateClockBit].time = std::exchange(free_clock_, clock);
 }
 
 Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to, Order order) {
@@ -114,7 +129,7 @@ Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to, Order order) {
   const TickId tick = stays_alone ? kNoTime : ChooseTick(from, before, to, order);
   if (tick != kNoTime) {
     AddUses(tick, 1);
-    if (has_clock) clocks_[from & ~kPrivateClockBit].time = std::exchange(free_clock_, from);
+    if (has_clock) FreeClock(from);
     return {!has_clock && next(from) == tick ? Move::kFollow : Move::kJump, tick, rises};
   }
   const TimeCursor cursor = has_clock ? from : TakeClock();
@@ -126,14 +141,14 @@ Timelines::Step Timelines::Advance(TimeCursor from, Timestamp to, Order order) {
 
 size_t Timelines::Follow(TimeCursor& cursor, std::span<const Timestamp> times) {
   if (!IsTick(cursor)) return 0;
-  Tick* const ticks = ticks_.data();
+  const Tick* const ticks = ticks_.data();
   TickId at = cursor;
   size_t count = 0;
   for (; count < times.size(); ++count) {
-    const TickId linked = ticks[at].next;
-    Tick& tick = ticks[linked];
+    const TickId linked = next(at);
+    const Tick& tick = ticks[linked];
     if (linked == kNoTime || tick.time != times[count] || tick.time <= ticks[at].time) break;
-    if (tick.uses < kSeriesWorthATick) ++tick.uses;
+    AddUses(linked, 1);
     at = linked;
   }
   cursor = at;
@@ -141,8 +156,9 @@ size_t Timelines::Follow(TimeCursor& cursor, std::span<const Timestamp> times) {
 }
 
 void Timelines::AddUses(TickId tick, uint32_t count) {
-  uint8_t& uses = ticks_[tick].uses;
-  uses = std::min(uses + count, kSeriesWorthATick);
+  std::atomic<uint8_t>& uses = ticks_[tick].uses;
+  if (const uint32_t before = uses.load(std::memory_order_relaxed); before < kSeriesWorthATick)
+    uses.store(std::min(before + count, kSeriesWorthATick), std::memory_order_relaxed);
 }
 
 TickId Timelines::CopyTimes(TickId first, std::span<Timestamp> out) const {

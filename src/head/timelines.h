@@ -22,10 +22,12 @@
 // the choice is made for some dozens of steps at a time. So it is for a series that has been on
 // its own for long.
 
+#include <atomic>
 #include <cstdint>
 #include <span>
 
 #include "base/array_image.h"
+#include "base/mutex.h"
 #include "base/reserved_array.h"
 #include "model/time.h"
 
@@ -39,8 +41,8 @@ inline constexpr TimeCursor kNoTime = 0;
 
 // The timelines and private clocks of one head.
 //
-// One thread at a time changes it. A reader may walk the links that a series had passed when the
-// reader last synchronized with that thread.
+// Threads may move different series at once, and lock only to look for a tick or to make one. A
+// reader may walk the links that a series had passed when the reader last synchronized with them.
 class Timelines {
  public:
   enum class Move : uint8_t {
@@ -66,6 +68,11 @@ class Timelines {
 
   // Moves one series to its next timestamp.
   Step Advance(TimeCursor from, Timestamp to, Order order);
+  // Starts a new series at a tick that Advance() has given to another.
+  Step Join(TickId tick) {
+    AddUses(tick, 1);
+    return {Move::kJump, tick, true};
+  }
   // Moves one series along its timeline for as long as that has `times`, and they rise. Returns how
   // many it had.
   size_t Follow(TimeCursor& cursor, std::span<const Timestamp> times);
@@ -74,7 +81,7 @@ class Timelines {
 
   static bool IsTick(TimeCursor cursor) { return cursor != kNoTime && cursor < kPrivateClockBit; }
   Timestamp time(TickId tick) const { return ticks_[tick].time; }
-  TickId next(TickId tick) const { return ticks_[tick].next; }
+  TickId next(TickId tick) const { return ticks_[tick].next.load(std::memory_order_acquire); }
   // Fills `out`, which is not empty, with the times from `first` on. Returns the last one's tick,
   // whose link it has not read: that may be changing.
   TickId CopyTimes(TickId first, std::span<Timestamp> out) const;
@@ -94,8 +101,8 @@ class Timelines {
   // at each link.
   struct Tick {
     Timestamp time;
-    TickId next;
-    uint8_t uses;  // Saturates.
+    std::atomic<TickId> next;
+    std::atomic<uint8_t> uses;  // Saturates. A count that is lost between threads does no harm.
     uint8_t run_size;
     uint8_t left_in_run;  // While the run has free slots, `next` can only become the adjacent one.
   };
@@ -112,13 +119,17 @@ class Timelines {
     TickId tick;
   };
 
-  Transition& TransitionOf(Timestamp from, Timestamp to);
-  TickId TickOfLastStep(const PrivateClock& clock);
-  TickId MakeTick(TickId after, Timestamp time);
-  TickId FindOrMakeTick(TickId at, Timestamp previous, Timestamp to, Order order);
+  Transition& TransitionOf(Timestamp from, Timestamp to) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  TickId TickOfLastStep(const PrivateClock& clock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  TickId MakeTick(TickId after, Timestamp time) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  TickId FindOrMakeTick(TickId at, Timestamp previous, Timestamp to, Order order)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   TickId ChooseTick(TimeCursor from, const PrivateClock& before, Timestamp to, Order order);
   TimeCursor TakeClock();
+  void FreeClock(TimeCursor clock);
 
+  // Guards the growth of the arrays, new links, the free clocks and `transitions_`.
+  Mutex mutex_;
   ReservedArray<Tick> ticks_;
   ReservedArray<PrivateClock> clocks_;
   TimeCursor free_clock_ = kNoTime;

@@ -7,8 +7,9 @@
 namespace millrace::head {
 
 // Appends tokens to the streams of a head, which are chains of growing slices of one arena. Each
-// call describes a change that takes effect at the series' next sample. For one thread at a time.
-// Bytes before a stream's tail never change, so a reader needs only a copy of its SeriesState.
+// call describes a change that takes effect at the series' next sample. Threads may work on
+// different series at once. Bytes before a stream's tail never change, so a reader needs only a
+// copy of its SeriesState.
 class TokenWriter {
  public:
   TokenWriter() { arena_.Extend(kSliceUnit); }  // So that no slice is kNoSlice.
@@ -23,7 +24,7 @@ class TokenWriter {
   void EmptyPendingCount(SeriesState& series);
 
   // For runs, which share the arena. `bytes` is a multiple of kSliceUnit.
-  SliceId NewSlice(size_t bytes) { return arena_.Extend(bytes) / kSliceUnit; }
+  SliceId NewSlice(size_t bytes) { return arena_.ExtendAtomically(bytes) / kSliceUnit; }
   char* mutable_arena() { return arena_.data(); }
 
   const char* arena() const { return arena_.data(); }

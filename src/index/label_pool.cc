@@ -45,6 +45,11 @@ LabelId LabelPool::Find(NameId name, std::string_view value) const {
   return ProbeLabel(name, value);
 }
 
+LabelId LabelPool::FindWithoutLock(const LabelView& label) const {
+  const NameId name = ProbeName(label.name);
+  return name != kNoSymbol ? ProbeLabel(name, label.value) : kNoSymbol;
+}
+
 LabelId LabelPool::Intern(const LabelView& label) {
   NameId name = ProbeName(label.name);
   if (name != kNoSymbol) {

@@ -32,6 +32,8 @@ class LabelPool {
   // Both return kNoSymbol for what is absent.
   NameId FindName(std::string_view name) const;
   LabelId Find(NameId name, std::string_view value) const;
+  // For a caller who knows that the pool is not being changed.
+  LabelId FindWithoutLock(const LabelView& label) const;
 
   // Names with a lower id are fully written, and safe to read.
   NameId name_count() const {

@@ -12,46 +12,29 @@ uint64_t HashLabelList(std::string_view list) { return absl::HashOf(ToAbsl(list)
 }  // namespace
 
 SeriesId SeriesIndex::Intern(LabelsView labels) {
+  Buffer<LabelId> ids;
+  for (const LabelView& label : labels) ids.push_back(labels_.Intern(label));
   Staged staged;
-  Stage(labels, staged);
+  staged.Add(ids);
   return InternList(staged.lists_.view(), staged.entries_[0].hash);
 }
 
-void SeriesIndex::Stage(LabelsView labels, Staged& staged) {
-  // Neighbours in a scrape share most labels, and comparing is cheaper than hashing.
-  current_labels_.clear();
-  auto previous = previous_labels_.begin();
-  for (const LabelView& label : labels) {
-    LabelId id = kNoSymbol;
-    for (; previous != previous_labels_.end(); ++previous) {
-      const LabelView candidate = labels_.view(*previous);
-      const int order = candidate.name.compare(label.name);
-      if (order < 0) continue;
-      if (order == 0 && candidate.value == label.value) id = *previous;
-      if (order == 0) ++previous;
-      break;
-    }
-    current_labels_.push_back(id != kNoSymbol ? id : labels_.Intern(label));
-  }
-  previous_labels_.swap(current_labels_);
-  Stage(previous_labels_, staged);
-}
-
-void SeriesIndex::Stage(std::span<const LabelId> labels, Staged& staged) const {
-  char* const list = staged.lists_.Room(labels.size() * kMaxVarintBytes);
+void SeriesIndex::Staged::Add(std::span<const LabelId> labels) {
+  char* const list = lists_.Room(labels.size() * kMaxVarintBytes);
   char* end = list;
   for (const LabelId label : labels) end = StoreVarint(end, label);
-  staged.lists_.SetEnd(end);
-  const uint64_t hash = HashLabelList({list, end});
-  staged.entries_.push_back({hash, staged.lists_.size()});
-  series_table_.Prefetch(hash);
+  lists_.SetEnd(end);
+  entries_.push_back({HashLabelList({list, end}), lists_.size()});
 }
 
 void SeriesIndex::InternStaged(Staged& staged, absl::FunctionRef<void(SeriesId)> found) {
+  constexpr size_t kAhead = 8;
+  const Buffer<Staged::Entry>& entries = staged.entries_;
   size_t start = 0;
-  for (const auto& [hash, end] : staged.entries_) {
-    found(InternList(staged.lists_.view().substr(start, end - start), hash));
-    start = end;
+  for (size_t i = 0; i < entries.size(); start = entries[i++].list_end) {
+    if (i + kAhead < entries.size()) series_table_.Prefetch(entries[i + kAhead].hash);
+    found(InternList(staged.lists_.view().substr(start, entries[i].list_end - start),
+                     entries[i].hash));
   }
   staged.entries_.clear();
   staged.lists_.clear();

@@ -27,9 +27,13 @@ class SeriesIndex {
   // Returns the series with these canonical labels, which is added if it is new.
   SeriesId Intern(LabelsView labels);
 
-  // Intern() for many series, in two steps so that their cache misses overlap: call Stage() for
-  // each, then InternStaged().
+  // Intern() for many series, so that their cache misses overlap.
   class Staged {
+   public:
+    // The ids are from mutable_labels(), in the order of their names.
+    void Add(std::span<const LabelId> labels);
+
+   private:
     friend SeriesIndex;
     struct Entry {
       uint64_t hash;
@@ -38,9 +42,7 @@ class SeriesIndex {
     Buffer<Entry> entries_;
     ByteBuffer lists_;
   };
-  LabelId InternLabel(const LabelView& label) { return labels_.Intern(label); }
-  void Stage(LabelsView labels, Staged& staged);
-  void Stage(std::span<const LabelId> labels, Staged& staged) const;
+  LabelPool& mutable_labels() { return labels_; }
   // Calls found(id) for each, in the order of staging, and empties `staged`.
   void InternStaged(Staged& staged, absl::FunctionRef<void(SeriesId)> found);
 
@@ -92,8 +94,6 @@ class SeriesIndex {
   std::atomic<SeriesId> size_ = 0;
 
   IdTable series_table_;  // After Restore(), it is filled when it is first needed.
-  std::vector<LabelId> previous_labels_;
-  std::vector<LabelId> current_labels_;
 };
 
 }  // namespace millrace::index

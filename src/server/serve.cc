@@ -15,6 +15,7 @@
 #include "arrow/directory/arrow_directory.h"
 #include "backup/backup_tracker.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/mutex.h"
 #include "base/periodic_task.h"
 #include "base/text.h"
@@ -39,6 +40,7 @@ namespace {
 
 // One writes the WAL, one applies, and the others send replies.
 constexpr size_t kMaxCommitThreads = 4;
+constexpr size_t kMaxApplyThreads = 8;
 constexpr std::chrono::seconds kAlertDrainTime(5);
 
 sigset_t SignalSet(std::initializer_list<int> signals) {
@@ -185,7 +187,8 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry,
   options.api.accounts = &accounts;
   MR_ASSIGN(bucket, BucketLink::Open(options, registry));
   const std::unique_ptr<Executor> commits =
-      NewThreadPool("commit", std::clamp<size_t>(UsableCores(), 2, kMaxCommitThreads));
+      NewThreadPool("commit", std::clamp<size_t>(UsableCores(), 2, kMaxCommitThreads) +
+                                  options.db.apply_threads - 1);
   MR_ASSIGN(const std::unique_ptr<arrow::ArrowDirectory> arrow_files,
             OpenArrowDirectory(options.arrow_dir));
   MR_ASSIGN(const std::unique_ptr<db::Resync> resync,
@@ -340,6 +343,8 @@ absl::Status Complete(ServeOptions& options) {
   }
   MR_TRY(http::NormalizeWebRoot(options.server.external_url, options.server.route_prefix));
   options.server.threads = UsableCores();
+  // Applying is a tenth of a write's work, so one thread keeps up with a few cores.
+  options.db.apply_threads = std::clamp<size_t>(UsableCores() / 4, 1, kMaxApplyThreads);
   options.api.write.labels = options.db.label_limits;
   options.api.external_url = options.server.external_url;
   options.api.spool_dir = options.db.dir;
@@ -363,6 +368,7 @@ absl::Status Complete(ServeOptions& options) {
 
 absl::Status RunServe(ServeOptions options) {
   HoldSignals();
+  if (options.cores > 0) SetUsableCores(options.cores);
   MetricRegistry registry;
   db::MemoryGuard memory(options.memory_limit_bytes, &registry);
   absl::Status status = ShareOutMemory(memory, options);

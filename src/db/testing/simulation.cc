@@ -26,6 +26,8 @@ class Simulation {
       : random_(seed), work_(random_), db_(seed), counts_(counts) {
     db_.fs.IgnoreSyncs(ignored_syncs);
     db_.options.retention_grace_ms = static_cast<int64_t>(work_.Below(3)) * kHourMs;
+    db_.options.apply_threads = 1 + seed % 2;
+    db_.options.parallel_apply_bytes = 0;
   }
 
   absl::Status Run() {

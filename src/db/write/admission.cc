@@ -123,6 +123,8 @@ TimeRules::TimeRules(const DbOptions& options, const Version& version, Timestamp
       cutoffs_(version.manifest.retention.policy, now_ms, newest_sample,
                version.manifest.retention.previous),
       size_cutoff_(version.manifest.size_cutoff),
+      longest_cutoff_(std::max(cutoffs_.LongestCutoff(), size_cutoff_)),
+      shortest_cutoff_(std::max(cutoffs_.ShortestCutoff(), longest_cutoff_)),
       newest_allowed_(SaturatingAdd(now_ms, options.max_future_ms)) {
   if (options.late_window_ms >= 0)
     oldest_in_window_ = SaturatingAdd(cutoffs_.reference(), -options.late_window_ms);
@@ -145,15 +147,11 @@ std::string TimeRules::Explain(storage::RejectionCause cause, Timestamp time) co
 }
 
 bool TimeRules::AllowsAll(const storage::WriteBatch& batch) const {
-  const Timestamp oldest = std::max(
-      {cutoffs_.ShortestCutoff(), cutoffs_.LongestCutoff(), size_cutoff_, oldest_in_window_});
-  return AllWithin(batch.rows, {oldest, newest_allowed_});
+  return AllWithin(batch.rows, {std::max(shortest_cutoff_, oldest_in_window_), newest_allowed_});
 }
 
 absl::Status TimeRules::Apply(storage::WriteBatch& batch, const SeriesCheck* check) const {
   if (AllowsAll(batch)) return absl::OkStatus();
-  const Timestamp longest_cutoff = std::max(cutoffs_.LongestCutoff(), size_cutoff_);
-  const Timestamp shortest_cutoff = std::max(cutoffs_.ShortestCutoff(), longest_cutoff);
   if (now_ms_ < time_reached_ && !AllWithin(batch.rows, {kMinTime, newest_allowed_})) {
     return absl::UnavailableError(
         Cat("this server's clock is behind: it says ", FormatTime(now_ms_),
@@ -165,7 +163,7 @@ absl::Status TimeRules::Apply(storage::WriteBatch& batch, const SeriesCheck* che
   std::optional<uint32_t> validated_series;
   Timestamp series_cutoff = kMinTime;
   const auto is_expired = [&](uint32_t series, Timestamp time) {
-    if (time < longest_cutoff || time >= shortest_cutoff) return time < longest_cutoff;
+    if (time < longest_cutoff_ || time >= shortest_cutoff_) return time < longest_cutoff_;
     if (std::exchange(validated_series, series) != series) {
       // Unreadable labels are rejected later, with their own cause.
       series_cutoff =

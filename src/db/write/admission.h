@@ -37,6 +37,8 @@ class TimeRules {
   const RetentionCutoffs cutoffs_;
   Timestamp oldest_in_window_ = kMinTime;
   const Timestamp size_cutoff_;
+  const Timestamp longest_cutoff_;   // No series keeps an older sample.
+  const Timestamp shortest_cutoff_;  // Every series keeps this one.
   Timestamp newest_allowed_;
 };
 

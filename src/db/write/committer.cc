@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "db/catalog/store_follower.h"
-#include "db/change_observer.h"
 #include "db/limits/memory_guard.h"
 #include "db/limits/series_burst.h"
 #include "db/write/admission.h"
@@ -18,7 +17,8 @@ constexpr uint64_t kMaxWaitingBytes = 128 << 20;
 constexpr size_t kMaxHeads = 16;
 // Applying this much takes long enough to be worth waking another thread for the next sync.
 constexpr size_t kOverlapBytes = 128 << 10;
-constexpr size_t kMaxKeptDecodingBytes = 8 << 20;
+// Spelling out this many new series takes longer than taking the lock again.
+constexpr SeriesId kSeriesWorthUnlocking = 4;
 // WAL segments that hold few or no records: the first, the last, and the recycled one.
 constexpr uint64_t kSegmentsBesideRecords = 3;
 // A sample-count flush needs this many samples, or bytes of samples, per series. Creating the
@@ -45,7 +45,8 @@ Committer::Committer(const DbEnvironment& environment, const DbOptions& options,
       first_write_ms_(catalog.current()->manifest.wal_since_ms),
       wal_(std::move(wal)),
       synced_(synced),
-      wal_bytes_(wal_->disk_bytes()) {}
+      wal_bytes_(wal_->disk_bytes()),
+      applier_(environment.commits, options) {}
 
 Committer::~Committer() {
   mutex_.lock();
@@ -195,24 +196,46 @@ absl::Status Committer::ChooseHead(const storage::WriteBatch& batch, Write& writ
   return absl::OkStatus();
 }
 
+void Committer::CountBytes(const Write& write, size_t bytes) {
+  waiting_bytes_ += bytes;
+  if (is_replaying_) bytes_during_replay_ += bytes;
+  if (write.head != open_.head) return;
+  open_.bytes += bytes;
+  if (write.is_rationed) rationed_bytes_ += bytes;
+}
+
 bool Committer::Submit(Write& write) {
   mutex_.lock();
   if (write.head != open_.head) {
     mutex_.unlock();
     return false;
   }
-  const SeriesId series = open_.head->index().size();
-  EncodeRecordSeries(open_.generation, open_.head->index(), std::exchange(open_.series, series),
-                     series, write.record);
   if (open_.bytes == 0) first_write_ms_ = environment_.clock.NowMs();
   ++open_.records;
-  open_.bytes += write.record.size();
-  if (is_replaying_) bytes_during_replay_ += write.record.size();
-  if (write.is_rationed) rationed_bytes_ += write.record.size();
-  waiting_bytes_ += write.record.size();
+  const size_t body_bytes = write.record.size();
+  CountBytes(write, body_bytes);
+  const index::SeriesIndex& index = open_.head->index();
+  const SeriesId end = index.size();
+  const SeriesId first = std::exchange(open_.series, end);
+  waiting_.push_back({.write = std::move(write),
+                      .generation = open_.generation,
+                      .is_unfinished = end - first >= kSeriesWorthUnlocking});
+  Entry& entry = waiting_.back();
   has_unsynced_ = options_.sync == SyncMode::kInterval;
-  waiting_.push_back({std::move(write)});
   if (is_replaying_ && has_unsynced_) waiting_.emplace_back();  // Nobody calls Tick() yet.
+
+  const auto add_series = [&] {
+    EncodeRecordSeries(entry.generation, index, first, end, entry.write.record);
+  };
+  if (entry.is_unfinished) {
+    mutex_.unlock();
+    add_series();
+    mutex_.lock();
+  } else {
+    add_series();
+  }
+  CountBytes(entry.write, entry.write.record.size() - body_bytes);
+  if (std::exchange(entry.is_unfinished, false)) progress_.NotifyAll();
   UnlockAndSchedule();
   return true;
 }
@@ -300,7 +323,7 @@ absl::Status Committer::ReleaseWal(wal::WalPosition before) {
 }
 
 void Committer::UnlockAndSchedule() {
-  const bool must_start = !waiting_.empty() && !std::exchange(wal_is_taken_, true);
+  const bool must_start = NextIsReady() && !std::exchange(wal_is_taken_, true);
   if (must_start) ++commit_loops_;
   mutex_.unlock();
   if (must_start) environment_.commits.Post([this] { RunCommitLoop(); });
@@ -310,7 +333,7 @@ void Committer::UnlockAndSchedule() {
 // that head's records from the next head's. The same goes for a capture.
 size_t Committer::TakeGroup(std::vector<Entry>& group) {
   size_t bytes = 0;
-  while (!waiting_.empty() && (group.empty() || !group.back().ends_group())) {
+  while (NextIsReady() && (group.empty() || !group.back().ends_group())) {
     group.push_back(std::move(waiting_.front()));
     waiting_.pop_front();
     bytes += group.back().write.record.size();
@@ -344,23 +367,52 @@ absl::Status Committer::AppendToWal(std::span<const Entry> group, wal::WalPositi
 // ones.
 void Committer::AbandonHead(std::vector<Entry>& group) {
   if (open_.bytes > 0) StartNextHead();
-  std::ranges::move(waiting_, std::back_inserter(group));
-  waiting_.clear();
-  waiting_bytes_ = 0;
+  for (size_t left = waiting_.size(); left > 0; --left) {
+    while (!NextIsReady()) progress_.Wait(mutex_);
+    waiting_bytes_ -= waiting_.front().write.record.size();
+    group.push_back(std::move(waiting_.front()));
+    waiting_.pop_front();
+  }
   has_unsynced_ = options_.sync == SyncMode::kInterval;
 }
 
-void Committer::Apply(std::span<Entry> group, const absl::Status& logged, wal::WalPosition synced) {
+void Committer::TellFollower(std::span<const Entry> group) {
+  if (options_.follower == nullptr) return;
+  for (const Entry& entry : group) {
+    const std::string_view record = entry.write.record.view();
+    if (follower_ == nullptr) {
+      if (entry.is_write()) unfollowed_.emplace_back(entry.generation, record);
+    } else if (entry.is_write()) {
+      follower_->Logged(entry.generation, record, options_.sync == SyncMode::kAlways);
+    } else {
+      follower_->Synced();
+    }
+  }
+}
+
+// All writes of a group go to one head. Returns what Applier::Apply() does.
+std::chrono::nanoseconds Committer::ApplyWrites(std::span<Entry> group) {
+  std::vector<Applier::Write> writes;
+  head::Head* head = nullptr;
+  for (Entry& entry : group) {
+    if (!entry.is_write()) continue;
+    head = entry.write.head.get();
+    writes.push_back({entry.write.record.view(), entry.write.observer, &entry.write.result});
+  }
+  if (head == nullptr) return {};
+  options_.metrics->serial_series.Add(head->TakeSerialTime());
   // A head knows the order of its own samples only. The minute allows for clients' queues.
   const Timestamp reached =
       std::min(catalog_.current()->newest_sample(), environment_.clock.NowMs());
-  const Timestamp late_before = SaturatingAdd(reached, -kMinuteMs);
+  return applier_.Apply(writes, *head, SaturatingAdd(reached, -kMinuteMs));
+}
+
+// Serves the markers, and fails the writes if the WAL has failed.
+void Committer::Settle(std::span<Entry> group, const absl::Status& logged,
+                       wal::WalPosition synced) {
   for (Entry& entry : group) {
-    Write& write = entry.write;
-    StoreFollower* const follower = logged.ok() ? follower_ : nullptr;
-    if (follower != nullptr && !entry.is_write()) follower->Synced();
     if (entry.closes != 0) {
-      write.head->Seal();
+      entry.write.head->Seal();
       catalog_.MarkSealed(entry.closes, synced);
       options_.on_flush_due();
     } else if (CaptureRequest* const request = entry.capture) {
@@ -369,34 +421,24 @@ void Committer::Apply(std::span<Entry> group, const absl::Status& logged, wal::W
       request->is_captured = logged.ok();
       if (logged.ok()) captured.logged.head->Capture(captured.image);
       request->is_finished = true;
-    } else if (entry.is_write() && logged.ok()) {
-      MR_CHECK(decoded_.Decode(write.record.view()).ok());
-      if (follower != nullptr) {
-        follower->Logged(decoded_.generation, write.record.view(),
-                         options_.sync == SyncMode::kAlways);
-      } else if (options_.follower != nullptr) {
-        unfollowed_.emplace_back(decoded_.generation, write.record.view());
-      }
-      const uint64_t counted = write.head->store().late_samples();
-      write.head->Apply(decoded_.rows, decoded_.packed_metadata, late_before);
-      write.result.late = write.head->store().late_samples() - counted;
-      if (write.observer != nullptr) write.observer->AfterWrite(decoded_.rows, write.head->index());
-    } else if (entry.is_write()) {
-      write.result = {.status = WithDiskFullHelp(logged)};
+    } else if (entry.is_write() && !logged.ok()) {
+      entry.write.result = {.status = WithDiskFullHelp(logged)};
     }
   }
-  if (decoded_.rows.capacity_bytes() > kMaxKeptDecodingBytes) decoded_ = {};
 }
 
 void Committer::RunCommitLoop() {
   std::vector<Entry> group;
   const MutexLock lock(mutex_);
   bool has_wal = true;
-  while (has_wal && !waiting_.empty()) {
+  while (has_wal && NextIsReady()) {
     const size_t bytes = TakeGroup(group);
     mutex_.unlock();
     wal::WalPosition synced;
+    const std::chrono::nanoseconds began = ThreadCpuTime();
     const absl::Status logged = AppendToWal(group, synced);
+    const std::chrono::nanoseconds appended = ThreadCpuTime();
+    options_.metrics->serial_wal.Add(appended - began);
     {
       const MutexLock applying(apply_mutex_);
       if (!logged.ok()) {
@@ -409,7 +451,13 @@ void Committer::RunCommitLoop() {
         has_wal = wal_is_taken_ = false;
         UnlockAndSchedule();
       }
-      Apply(group, logged, synced);
+      std::chrono::nanoseconds shared(0);
+      if (logged.ok()) {
+        TellFollower(group);
+        shared = ApplyWrites(group);
+      }
+      Settle(group, logged, synced);
+      options_.metrics->serial_apply.Add(ThreadCpuTime() - appended - shared);
     }
     for (Entry& entry : group) {
       if (entry.is_write()) entry.write.done(std::move(entry.write.result));

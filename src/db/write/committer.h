@@ -7,8 +7,8 @@
 #include "base/mutex.h"
 #include "db/catalog/catalog.h"
 #include "db/options.h"
+#include "db/write/applier.h"
 #include "db/write/head_images.h"
-#include "db/write/wal_record.h"
 
 namespace millrace::db {
 
@@ -16,8 +16,8 @@ namespace millrace::db {
 // acknowledges them. Thread-safe.
 //
 // Submit() only queues a record. A commit loop on the executor takes all queued records as one
-// group, which shares one WAL write and one sync. It then applies them in WAL order, with the same
-// code that replay uses, so a restart rebuilds the same head. In interval mode the sync is left to
+// group, which shares one WAL write and one sync. It then applies them in WAL order, so a
+// restart rebuilds the same samples. In interval mode the sync is left to
 // Tick().
 //
 //   queue    A B | C D E                 C, D and E arrive while A and B are being synced
@@ -96,6 +96,9 @@ class Committer {
     Write write;
     Generation closes = 0;
     CaptureRequest* capture = nullptr;
+    Generation generation = 0;  // Of a write's head.
+    // Its thread is adding the new series to the record. It keeps its place in the queue meanwhile.
+    bool is_unfinished = false;
 
     bool ends_group() const { return closes != 0 || capture != nullptr; }
     bool is_write() const { return !write.record.empty(); }
@@ -112,6 +115,10 @@ class Committer {
   absl::Status CheckRoomForBackfill(size_t heads, bool over_limit) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool RationIsSpent() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountBytes(const Write& write, size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool NextIsReady() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !waiting_.empty() && !waiting_.front().is_unfinished;
+  }
   // Posts a commit loop if entries wait and no loop will take them.
   void UnlockAndSchedule() ABSL_UNLOCK_FUNCTION(mutex_);
   void RunCommitLoop();
@@ -119,7 +126,10 @@ class Committer {
   absl::Status AppendToWal(std::span<const Entry> group, wal::WalPosition& synced)
       ABSL_LOCKS_EXCLUDED(mutex_, apply_mutex_);
   void AbandonHead(std::vector<Entry>& group) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Apply(std::span<Entry> group, const absl::Status& logged, wal::WalPosition synced)
+  void TellFollower(std::span<const Entry> group) ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  std::chrono::nanoseconds ApplyWrites(std::span<Entry> group)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
+  void Settle(std::span<Entry> group, const absl::Status& logged, wal::WalPosition synced)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(apply_mutex_);
 
   const DbEnvironment environment_;
@@ -159,7 +169,7 @@ class Committer {
 
   // A commit loop takes this before it clears wal_is_taken_, so groups are applied in WAL order.
   Mutex apply_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
-  WalRecord decoded_ ABSL_GUARDED_BY(apply_mutex_);
+  Applier applier_ ABSL_GUARDED_BY(apply_mutex_);
   StoreFollower* follower_ ABSL_GUARDED_BY(apply_mutex_) = nullptr;
   // The records that wait for StartFollower(). All are synced.
   std::vector<std::pair<Generation, std::string>> unfollowed_ ABSL_GUARDED_BY(apply_mutex_);

@@ -4,6 +4,7 @@
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "base/atomic_max.h"
 #include "base/bytes.h"
 #include "base/crc32c.h"
 #include "base/log.h"
@@ -251,8 +252,7 @@ absl::Status HeadImages::Remove(Generation generation) {
 }
 
 absl::Status HeadImages::RemoveBefore(Generation generation) {
-  for (Generation was = first_wanted_; was < generation;)
-    first_wanted_.compare_exchange_weak(was, generation);
+  RaiseTo(first_wanted_, generation);
   const MutexLock lock(mutex_);
   while (!files_.empty() && files_.begin()->first < generation)
     MR_TRY(Remove(files_.begin()->first));

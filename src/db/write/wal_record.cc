@@ -294,7 +294,7 @@ absl::Status WalRecord::InternSeries(index::SeriesIndex& index,
       if (number == numbered.size() + 1) {
         const LabelView text = {in.String(), in.String()};
         if (!IsStorableText(text.name) || !IsStorableText(text.value)) return MalformedRecord();
-        numbered.push_back(index.InternLabel(text));
+        numbered.push_back(index.mutable_labels().Intern(text));
       }
       if (number > numbered.size()) return MalformedRecord();
       const index::LabelId label = numbered[number - 1];
@@ -305,7 +305,7 @@ absl::Status WalRecord::InternSeries(index::SeriesIndex& index,
       labels.push_back(label);
     }
     if (!in.ok()) return MalformedRecord();
-    index.Stage(labels, staged);
+    staged.Add(labels);
   }
   if (!in.empty()) return MalformedRecord();
   SeriesId logged = first_new_series;
