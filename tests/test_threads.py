@@ -17,7 +17,7 @@ import pytest
 
 from alerted import at
 from grpc_client import Client, export_otlp
-from harness import otlp, wire
+from harness import otlp, wire, workload
 from secured import AUTH, TOKENS, basic, bearer, start_secured, write_web_config
 from support import ALL_TIME, ANY_SERIES, DAY, NOW, admin, flush, model, own_metrics, series
 from support import store, stored, wait_until, write_as
@@ -212,6 +212,7 @@ def test_all_kinds_of_work_at_once_and_a_shutdown_lose_no_acknowledged_write(sta
     flags = [
         f"--objstore.config-file={bucket}",
         "--objstore.ship-interval=1s",
+        "--cpu.cores=32",
         f"--config.file={config}",
         "--grpc.listen-address=127.0.0.1:0",
         "--otlp.grpc-listen-address=127.0.0.1:0",
@@ -271,3 +272,26 @@ def test_all_kinds_of_work_at_once_and_a_shutdown_lose_no_acknowledged_write(sta
     assert len(jobs.acknowledged) >= 4 * ROUNDS * WIDTH
     for labels, samples in model(*jobs.acknowledged).items():
         assert set(samples) <= set(held[labels]), labels
+
+
+def test_the_threads_of_32_cores_store_and_flush_what_32_clients_write_at_once(start):
+    server = start("--cpu.cores=32")
+    scrapes = [
+        [
+            [
+                series("wide", (NOW - 15_000 * age, 1 / (1 + i + age)), of=str(client), i=str(i))
+                for i in range(300)
+            ]
+            for age in (3, 1, 2)
+        ]
+        for client in range(32)
+    ]
+    lanes = [[wire.compress(wire.write_v1(one)) for one in lane] for lane in scrapes]
+    workload.send(server, lanes)
+    expected = model(one for lane in scrapes for scrape in lane for one in scrape)
+    assert stored(server) == expected
+    flush(server)
+    assert stored(server) == expected
+    metrics = own_metrics(server)
+    for step in ("wal", "apply", "series", "flush"):
+        assert metrics[f'millrace_serial_cpu_seconds_total{{step="{step}"}}'] > 0, step
