@@ -163,11 +163,45 @@ TEST_F(ConcurrentDb, ManyWritersOfTheSameSeriesLeaveWhatAReplayFinds) {
   EXPECT_TRUE(Must(storage::ReadContents(*shared)) == live);
 }
 
+// Each writer has many new series in every write, so the WAL fails while records are unfinished.
+TEST_F(ConcurrentDb, WritersOfNewSeriesLoseNothingToFailuresOfTheWalAndReadersSeeWholeWrites) {
+  constexpr int kWriters = 16;
+  constexpr int kWrites = 6;
+  constexpr int kSeriesInAWrite = 40;
+  db.options.parallel_apply_bytes = 0;
+  Open();
+  const auto write = [this](int writer) {
+    for (int n = 0; n < kWrites; ++n) {
+      storage::StoreContents contents;
+      for (int i = 0; i < kSeriesInAWrite; ++i) {
+        contents[LabelsOf(Cat("up{i='", i, "',n='", n, "',w='", writer, "'}"))].samples = {
+            {1, storage::FloatSample(i)}};
+      }
+      if (writer == 0) db.fs.FailCall(1);
+      while (!WriteAndWait(*shared, contents).status.ok()) std::this_thread::yield();
+    }
+  };
+  {
+    const std::jthread reader = Repeat([&] {
+      ASSERT_EQ(
+          Must(storage::ReadContents(*shared, SelectorOf("{n='1'}"))).size() % kSeriesInAWrite, 0);
+    });
+    std::vector<std::jthread> writers(kWriters);
+    for (int writer = 0; writer < kWriters; ++writer) writers[writer] = std::jthread(write, writer);
+    writers.clear();
+    stop = true;
+  }
+  EXPECT_GT(db.options.metrics->wal_failures.value(), 0);
+  Open();
+  EXPECT_EQ(Must(storage::ReadContents(*shared)).size(), kWriters * kWrites * kSeriesInAWrite);
+}
+
 TEST_F(ConcurrentDb, ManyWritersLoseNothingToImagesOrToTheReplay) {
   constexpr int kWriters = 32;
   constexpr int kRounds = 4;
   constexpr int kWrites = 5;
   const auto name = [](int writer, int n) { return Cat("up{w='", writer, "',n='", n, "'}"); };
+  db.options.parallel_apply_bytes = 0;
   for (int round = 0; round < kRounds; ++round) {
     shared.reset();
     shared = Must(Db::OpenForWrites({watched, db.clock, *pool}, db.options));

@@ -264,11 +264,14 @@ TEST(Head, AgreesWithASortedMapWhenThreadsApplyItsLanes) {
       storage::StoreContents seen = Must(storage::ReadContents(*Must(before->Select({}, {}, {}))));
       ASSERT_TRUE(seen == expected_before) << "seed " << seed;
     }
+    const auto changes = std::make_shared<storage::ChangeLog>();
+    stores.head->RecordChangesIn(changes);
     for (const SeriesId id : {SeriesId{0}, 20 * kStride})
       stores.Add(id, 5, storage::FloatSample(1));
     stores.Queue();
     EXPECT_EQ(stores.ApplyByLane(*threads), 2);
     EXPECT_EQ(stores.head->store().range().min, 5);
+    EXPECT_EQ(changes->ChangedAfter(0), (std::vector<TimeRange>{{5, 5}}));
     EXPECT_TRUE(stores.Agree());
   }
 }

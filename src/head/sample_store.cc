@@ -52,9 +52,17 @@ void SampleStore::AppendByLane(std::span<LanedRows> writes, SeriesId series_coun
   const MutexLock appending(append_mutex_);
   const MutexLock lock(mutex_);
   for (const LanedRows& write : writes) arrays_.MakeRoom(*write.rows, series_count);
+  Buffer<size_t> lanes;
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    const auto uses_lane = [lane](const LanedRows& write) {
+      return write.starts[lane] < write.starts[lane + 1];
+    };
+    if (std::ranges::any_of(writes, uses_lane)) lanes.push_back(lane);
+  }
   std::array<Buffer<TimeRange>, kLanes> written;
   // The lanes work under this thread's locks.
-  run(kLanes, [&](size_t lane) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  run(lanes.size(), [&](size_t i) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    const size_t lane = lanes[i];
     SampleAppender appender(arrays_, late_before);
     for (LanedRows& write : writes) {
       const size_t from = write.starts[lane];

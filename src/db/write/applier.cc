@@ -8,7 +8,8 @@
 namespace millrace::db {
 namespace {
 
-// Readers of the head wait for a whole round, and its rows take some megabytes.
+// Readers of the head wait for a whole round, and its rows take some megabytes. A larger
+// write is applied alone, which lets them in between its rows.
 constexpr size_t kMaxRoundBytes = 512 << 10;
 constexpr size_t kMaxRoundWrites = 256;
 constexpr size_t kMaxKeptDecodingBytes = 8 << 20;
@@ -28,11 +29,14 @@ void FanOut(Executor& workers, size_t threads, absl::FunctionRef<void()> work,
 std::chrono::nanoseconds Applier::Apply(std::span<const Write> writes, head::Head& head,
                                         Timestamp late_before) {
   while (!writes.empty()) {
-    size_t count = 0;
-    size_t bytes = 0;
-    while (count < std::min(writes.size(), kMaxRoundWrites) && bytes < kMaxRoundBytes)
-      bytes += writes[count++].record.size();
-    if (options_.apply_threads > 1 && bytes >= options_.parallel_apply_bytes) {
+    size_t count = 1;
+    size_t bytes = writes.front().record.size();
+    for (; count < std::min(writes.size(), kMaxRoundWrites); ++count) {
+      if (bytes + writes[count].record.size() > kMaxRoundBytes) break;
+      bytes += writes[count].record.size();
+    }
+    if (options_.apply_threads > 1 && bytes >= options_.parallel_apply_bytes &&
+        bytes <= kMaxRoundBytes) {
       ApplyTogether(writes.first(count), head, late_before);
     } else {
       for (const Write& write : writes.first(count)) ApplyAlone(write, head, late_before);
@@ -75,6 +79,7 @@ void Applier::ApplyTogether(std::span<const Write> writes, head::Head& head,
 
 // Takes only `apply_threads` of the workers, so that others are free for the WAL and for replies.
 void Applier::RunShared(size_t count, absl::FunctionRef<void(size_t)> work) {
+  if (count == 1) return work(0);
   const std::thread::id caller = std::this_thread::get_id();
   std::atomic<size_t> next = 0;
   FanOut(

@@ -286,7 +286,7 @@ std::optional<CapturedHead> Committer::CaptureHeadIfDue() {
     mutex_.unlock();
     return std::nullopt;
   }
-  open_.imaged_bytes = open_.bytes;
+  open_.imaged_bytes = open_.bytes;  // Less the labels of unfinished entries, which does no harm.
   CaptureRequest request = {{open_}};
   waiting_.push_back({.capture = &request});
   UnlockAndSchedule();
