@@ -1,7 +1,5 @@
 #include "base/executor.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <thread>

@@ -35,7 +35,4 @@ std::unique_ptr<Executor> NewThreadPool(const std::string& name, size_t threads)
 // takes part, along with any free threads of `workers`, so a busy pool cannot block it.
 void ParallelFor(Executor& workers, size_t count, absl::FunctionRef<void(size_t)> work);
 
-// The cores that this process may run on.
-size_t UsableCores();
-
 }  // namespace millrace::inline base

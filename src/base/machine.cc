@@ -15,9 +15,9 @@
 #include <thread>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
 #include <absl/strings/str_split.h>
 
-#include "base/executor.h"
 #include "base/text.h"
 
 namespace millrace::inline base {

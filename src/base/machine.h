@@ -16,7 +16,10 @@ uint64_t UsableMemoryBytes();
 // `membership` has the form of /proc/self/cgroup, and `root` that of /sys/fs/cgroup.
 std::optional<uint64_t> CgroupMemoryLimit(const std::string& membership, const std::string& root);
 
-// The CPU quota of those cgroups, in whole cores, rounded up.
+// The cores that this process may run on, or its cgroup's quota if that is less.
+size_t UsableCores();
+
+// The CPU quota in whole cores, rounded up. The arguments are those of CgroupMemoryLimit().
 std::optional<uint64_t> CgroupCoreLimit(const std::string& membership, const std::string& root);
 
 // Makes UsableCores() return `cores`. Call it before any thread is started.

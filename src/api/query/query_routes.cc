@@ -7,6 +7,7 @@
 #include "api/query/query_parameters.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/text.h"
 #include "model/regex_scope.h"
 #include "storage/deltas/delta_totals.h"

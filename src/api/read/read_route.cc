@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "model/regex_scope.h"
 #include "storage/deltas/delta_totals.h"
 

@@ -6,6 +6,7 @@
 
 #include "base/executor.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "db/limits/memory_guard.h"
 
 namespace millrace::db {
