@@ -144,7 +144,7 @@ SampleStore::Snapshot::~Snapshot() {
 
 void SampleStore::Snapshot::CopyStates(std::span<const SeriesId> series, SeriesState* out) const {
   const MutexLock lock(store_.mutex_);
-  for (const SeriesId id : series) __builtin_prefetch(&store_.states_[id]);
+  for (const SeriesId id : series) __builtin_prefetch(&store_.arrays_.states[id]);
   for (const SeriesId id : series)
     *out++ = store_.snapshots_.StateAt(handle_, id, store_.arrays_.states[id]);
 }
