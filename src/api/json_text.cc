@@ -28,15 +28,15 @@ char* WriteThousandths(uint64_t thousandths, char* out) {
   return out + 4;
 }
 
-// The eight digits of `number`, with leading zeros, as the bytes of a little-endian word. Each step
-// halves all groups of digits at once.
+// The eight digits of `number`, with leading zeros, as the bytes of a little-endian word.
 [[gnu::always_inline]] inline uint64_t EightDigits(uint32_t number) {
-  const uint64_t high = number / 10'000;
-  const uint64_t fours = high | (number - 10'000 * high) << 32;
-  const uint64_t hundreds = fours * 10'486 >> 20 & 0x7f'0000'007f;
-  const uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
-  const uint64_t tens = twos * 103 >> 10 & 0xf'000f'000f'000f;
-  return tens | (twos - 10 * tens) << 8;
+  constexpr uint32_t kFourPlaces = 10'000;
+  static constexpr auto kFourDigits = [] {
+    std::array<uint32_t, kFourPlaces> words = {};
+    for (uint32_t i = 1; i < words.size(); ++i) words[i] = words[i / 10] >> 8 | i % 10 << 24;
+    return words;
+  }();
+  return kFourDigits[number / kFourPlaces] | uint64_t{kFourDigits[number % kFourPlaces]} << 32;
 }
 
 // The number `tens` * 10 + `last`, divided by ten to the power of `decimals`.
@@ -53,6 +53,7 @@ struct Decimal {
 // such a unit between 1 and 10. What lies within half a unit parses back to it, so that is at most
 // one multiple of ten, and else the nearest integer. No integer is exactly half a unit away. Below
 // a power of two the unit is smaller, but such a number is itself a multiple of ten once scaled.
+// The argument is that of Raffaello Giulietti's "The Schubfach way to render doubles".
 [[gnu::always_inline]] inline Decimal ShortestDecimal(double size) {
   static constexpr auto kPowersOfFive = [] {
     std::array<uint64_t, 23> powers = {1};
