@@ -7,18 +7,15 @@
 namespace millrace::head {
 namespace {
 
-// The most that the caches of selections and of resume points may hold together. That of times gets
-// half as much.
+// The most that the cache of selections may hold. Those of times and of resume points each get half
+// as much.
 size_t MaxCachedBytes(const Head& head) {
   return std::clamp<size_t>(head.bytes() / 3, 2 << 20, 64 << 20);
 }
 
-// Resume points may take two thirds, less what the selections hold beyond their third.
 SeriesReader::Caches CachesOf(const Head& head, const storage::ReadContext& context) {
-  ReadCaches& caches = head.read_caches();
-  const size_t most = MaxCachedBytes(head);
-  const size_t for_points = most - std::clamp(caches.selections.bytes(), most / 3, most);
-  return {caches, most / 2, context.cache_samples ? for_points : 0};
+  const size_t half = MaxCachedBytes(head) / 2;
+  return {head.read_caches(), half, context.cache_samples ? half : 0};
 }
 
 class HeadIterator final : public storage::PlainFloatIterator {
@@ -184,10 +181,8 @@ absl::StatusOr<Buffer<SeriesId>> SelectSorted(const Head& head, std::span<const 
   const auto keep_near = [&](Buffer<SeriesId>& found) { head.store().KeepNear(range, found); };
   // A cached selection has all series, and a limit is there to avoid sorting those.
   if (limit.count == SIZE_MAX) {
-    ReadCaches& caches = head.read_caches();
-    const size_t most = MaxCachedBytes(head);
-    return caches.selections.Select(index, selector, keep_near,
-                                    most - std::min(most, caches.resume_points.bytes()), context);
+    return head.read_caches().selections.Select(index, selector, keep_near, MaxCachedBytes(head),
+                                                context);
   }
   MR_ASSIGN(Buffer<SeriesId> series,
             index::FindSeries(index, selector, keep_near, [&] { return context.Check(); }));
