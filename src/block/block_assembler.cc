@@ -71,7 +71,8 @@ void BlockAssembler::EndSeries() {
 }
 
 size_t BlockAssembler::peak_bytes() const {
-  return index_.peak_bytes() + chunks_.timelines().table_bytes() + summaries_.memory_bytes();
+  return index_.peak_bytes() + chunks_.timelines().table_bytes() + summaries_.memory_bytes() +
+         pages_.waiting_bytes();
 }
 
 absl::StatusOr<BlockStats> BlockAssembler::Finish(std::span<const MetricMetadata> metadata,

@@ -49,8 +49,9 @@ class SeriesEncoder {
   // Takes all exemplars that the series has in one block, after EndSamples().
   absl::Status AddExemplars(std::span<const Exemplar> exemplars, EncodedSeries& out);
 
+  size_t label_bytes() const { return labels_->bytes(); }
   size_t memory_bytes() const {
-    return summarizer_.memory_bytes() + related_.memory_bytes() + labels_->bytes();
+    return summarizer_.memory_bytes() + related_.memory_bytes() + label_bytes();
   }
 
  private:

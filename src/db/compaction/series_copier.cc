@@ -18,9 +18,10 @@ SeriesCopier::Part& SeriesCopier::PartFor(TimeRange span, size_t series) {
   if (span.min < pass_.range.min) {
     part.estimate.AddSeries(iter_->labels());
   } else {
-    const size_t before = part.encoded.records.size();
+    const auto bytes = [&] { return part.encoded.records.size() + encoder_.label_bytes(); };
+    const size_t before = bytes();
     encoder_.StartSeries(iter_->labels(), part.encoded);
-    held_bytes_ += part.encoded.records.size() - before;
+    held_bytes_ += bytes() - before;
   }
   return part;
 }

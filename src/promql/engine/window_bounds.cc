@@ -122,7 +122,9 @@ absl::StatusOr<WindowBounds*> WindowBoundsCache::FindByTimes(const SeriesSamples
   const bool may_cache = steps > 1 && !times.empty() && times.size() < steps * kSamplesPerSearch;
   const std::span<const Timestamp> key =
       may_cache && samples.times_id == nullptr ? times : times.first(0);
-  const size_t bytes = key.size_bytes() + steps * (sizeof(SampleSpan) + 3 * sizeof(double));
+  constexpr size_t kLeastCapacity = 16;  // Of a Buffer.
+  const size_t bytes = sizeof(WindowBounds) + key.size_bytes() +
+                       std::max(steps, kLeastCapacity) * (sizeof(SampleSpan) + 3 * sizeof(double));
   MR_TRY(memory_.GrowTo(cached_bytes_ + bytes));
   WindowBounds* bounds = &uncached_;
   if (may_cache) {

@@ -25,6 +25,7 @@ absl::Status InfoTimes(const WindowedSeries& series) {
     return ExecutionError(Cat("this should be an info metric, with float samples: ",
                               GoLabelSet(series.samples.labels)));
   }
+  series.constant_run = {};
   for (size_t step = 0; step < series.out.size(); ++step) {
     if (!series.out.has(step)) continue;
     series.out.values[step] = series.samples.times[series.bounds.spans[step].end - 1];
