@@ -7,6 +7,7 @@
 
 #include "base/testing/status_matchers.h"
 #include "base/text.h"
+#include "http/client/client_transfer.h"
 #include "http/server/server.h"
 
 namespace millrace::http {
@@ -42,6 +43,21 @@ TEST(HttpClient, ConcurrentRequestsRunInParallelAndReuseTheirConnections) {
   }
   const std::lock_guard lock(mutex);
   EXPECT_EQ(connections.size(), kParallel);
+}
+
+TEST(ConnectionPool, ClosesWhatABurstLeftAndKeepsWhatIsInUse) {
+  ConnectionPool pool;
+  const ConnectionPool::Time burst_end;
+  std::vector<ConnectionPool::Handle> burst;
+  while (burst.size() < 5) burst.push_back(pool.Take());
+  const CURLM* const in_use = burst.back().get();
+  for (ConnectionPool::Handle& handle : burst) pool.Return(std::move(handle), burst_end);
+
+  pool.Return(pool.Take(), burst_end + std::chrono::seconds(50));
+  EXPECT_EQ(pool.idle_count(), 5U);
+  pool.Return(pool.Take(), burst_end + std::chrono::seconds(70));
+  EXPECT_EQ(pool.idle_count(), 1U);
+  EXPECT_EQ(pool.Take().get(), in_use);
 }
 
 }  // namespace

@@ -16,15 +16,26 @@ ConnectionPool::Handle ConnectionPool::Take() {
   MR_CHECK(initialized == CURLE_OK);
   const MutexLock lock(mutex_);
   if (idle_.empty()) return {curl_multi_init(), curl_multi_cleanup};
-  Handle handle = std::move(idle_.back());
+  Handle handle = std::move(idle_.back().handle);
   idle_.pop_back();
   return handle;
 }
 
-void ConnectionPool::Return(Handle handle) {
+void ConnectionPool::Return(Handle handle, Time now) {
   constexpr size_t kMaxIdle = 32;
+  constexpr std::chrono::seconds kLongestIdle(60);
+  std::vector<Handle> expired;  // Closed without the lock, since TLS says goodbye.
   const MutexLock lock(mutex_);
-  if (idle_.size() < kMaxIdle) idle_.push_back(std::move(handle));
+  for (Idle& idle : idle_) {
+    if (now - idle.since > kLongestIdle) expired.push_back(std::move(idle.handle));
+  }
+  std::erase_if(idle_, [](const Idle& idle) { return idle.handle == nullptr; });
+  if (idle_.size() < kMaxIdle) idle_.push_back({std::move(handle), now});
+}
+
+size_t ConnectionPool::idle_count() const {
+  const MutexLock lock(mutex_);
+  return idle_.size();
 }
 
 ClientTransfer::ClientTransfer(ConnectionPool& pool, HttpUrl url, int64_t timeout_ms,

@@ -5,6 +5,7 @@
 // for bytes. No thread is needed, and a slow reader slows the server down.
 
 #include <array>
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -21,13 +22,22 @@ namespace millrace::http {
 class ConnectionPool {
  public:
   using Handle = std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)>;
+  using Time = std::chrono::steady_clock::time_point;
 
   Handle Take();
-  void Return(Handle handle);
+  // Also closes the handles that have long been idle. Each holds three descriptors, and only a
+  // burst of requests reaches those at the bottom.
+  void Return(Handle handle, Time now = std::chrono::steady_clock::now());
+  size_t idle_count() const;
 
  private:
-  Mutex mutex_;
-  std::vector<Handle> idle_ ABSL_GUARDED_BY(mutex_);
+  struct Idle {
+    Handle handle;
+    Time since;
+  };
+
+  mutable Mutex mutex_;
+  std::vector<Idle> idle_ ABSL_GUARDED_BY(mutex_);
 };
 
 class ClientTransfer final : public ClientReply {
