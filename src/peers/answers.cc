@@ -37,11 +37,12 @@ absl::StatusOr<std::vector<MetricMetadata>> MetadataUnless(Replica& replica, Dig
   return metadata;
 }
 
-absl::StatusOr<SamplePage> ReadSamplePage(Replica& replica, const Request& request, size_t room) {
+absl::StatusOr<EncodedSamplePage> ReadSamplePage(Replica& replica, const Request& request,
+                                                 size_t room) {
   const PinnedStore store = replica.Pin(request.times);
   MR_ASSIGN(SeriesScan scan, SeriesScan::Open(store, {}, request.times, replica.context()));
   const LabelsView resumed = request.resume.series.view();
-  SamplePage answer;
+  EncodedSamplePage answer;
   MR_ASSIGN(const size_t first, scan.Find(resumed));
   for (size_t index = first; index < scan.size() && !answer.next.has_value(); ++index) {
     MR_TRY(scan.Seek(index));
@@ -56,7 +57,7 @@ absl::StatusOr<SamplePage> ReadSamplePage(Replica& replica, const Request& reque
     MR_ASSIGN(const bool is_whole,
               scan.Read({.min = goes_on ? request.resume.time : kMinTime}, room, series));
     if (!is_whole) answer.next = {series.labels, series.samples.back().time + 1};
-    if (!series.empty()) answer.page.push_back(std::move(series));
+    if (!series.empty()) answer.page.Add(series);
   }
   return answer;
 }

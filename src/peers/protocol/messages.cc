@@ -3,7 +3,6 @@
 #include "base/crc32c.h"
 #include "base/text.h"
 #include "model/serialization.h"
-#include "peers/protocol/page_codec.h"
 
 namespace millrace::peers {
 namespace {
@@ -171,10 +170,10 @@ void ReadAnswer(ByteReader& in, Cells& cells) {
   ReadAnswer(in, cells.by_series);
 }
 
-void PutAnswer(const SamplePage& samples, ByteBuffer& out) {
+void PutAnswer(const EncodedSamplePage& samples, ByteBuffer& out) {
   PutFixed<uint8_t>(out, samples.next.has_value());
   if (samples.next) PutResume(*samples.next, out);
-  PutPage(samples.page, out);
+  samples.page.PutInto(out);
 }
 void ReadAnswer(ByteReader& in, SamplePage& samples) {
   if (in.Fixed<uint8_t>() != 0) samples.next = ReadResume(in);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "peers/protocol/page_codec.h"
 #include "peers/store/delete_journal.h"
 #include "peers/store/hour_digests.h"
 #include "peers/store/series_data.h"
@@ -99,6 +100,11 @@ struct SamplePage {
   std::optional<Resume> next;
   Page page;
 };
+// The same, as its sender holds it.
+struct EncodedSamplePage {
+  std::optional<Resume> next;
+  PageWriter page;
+};
 
 // Blocks that overlap no others, from the oldest write to the newest.
 struct BlockSet {
@@ -117,7 +123,7 @@ inline void PutAnswer(const DeleteRecord& record, ByteBuffer& out) { PutDeleteRe
 void PutAnswer(const std::vector<MetricMetadata>& metadata, ByteBuffer& out);
 void PutAnswer(const DigestsByGroup& digests, ByteBuffer& out);
 void PutAnswer(const Cells& cells, ByteBuffer& out);
-void PutAnswer(const SamplePage& samples, ByteBuffer& out);
+void PutAnswer(const EncodedSamplePage& samples, ByteBuffer& out);
 void PutAnswer(const std::vector<BlockSet>& sets, ByteBuffer& out);
 inline void PutAnswer(const std::string& bytes, ByteBuffer& out) { PutString(out, bytes); }
 

@@ -110,17 +110,23 @@ SeriesData ReadSeriesData(ByteReader& in, size_t& room) {
 
 }  // namespace
 
-void PutPage(const Page& page, ByteBuffer& out) {
-  ByteBuffer contents;
-  for (const SeriesData& series : page) PutSeriesData(series, contents);
+void PageWriter::Add(const SeriesData& series) { PutSeriesData(series, contents_); }
+
+void PageWriter::PutInto(ByteBuffer& out) const {
   // A small page is not worth a compression context.
-  const bool is_compressed = contents.size() > 1024;
+  const bool is_compressed = contents_.size() > 1024;
   PutFixed<uint8_t>(out, is_compressed);
-  if (!is_compressed) return out.append(contents.view());
-  const size_t room = ZSTD_compressBound(contents.size());
-  const size_t size = ZSTD_compress(out.Room(room), room, contents.data(), contents.size(), 1);
+  if (!is_compressed) return out.append(contents_.view());
+  const size_t room = ZSTD_compressBound(contents_.size());
+  const size_t size = ZSTD_compress(out.Room(room), room, contents_.data(), contents_.size(), 1);
   if (ZSTD_isError(size) != 0) throw std::bad_alloc();
   out.Extend(size);
+}
+
+void PutPage(const Page& page, ByteBuffer& out) {
+  PageWriter writer;
+  for (const SeriesData& series : page) writer.Add(series);
+  writer.PutInto(out);
 }
 
 Page ReadPage(ByteReader& in) {
