@@ -90,11 +90,18 @@ absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options) {
   return absl::OkStatus();
 }
 
+std::chrono::nanoseconds PauseAfterTrim(std::chrono::nanoseconds cost) {
+  constexpr int kPausePerCost = 500;
+  return std::clamp<std::chrono::nanoseconds>(cost * kPausePerCost, std::chrono::seconds(2),
+                                              std::chrono::minutes(1));
+}
+
 MemoryWatch::MemoryWatch(db::MemoryGuard& guard, const db::Db& db,
                          std::function<size_t()> cached_bytes)
     : guard_(guard),
       db_(db),
       cached_bytes_(std::move(cached_bytes)),
+      next_trim_(std::chrono::steady_clock::now() + PauseAfterTrim({})),
       thread_(NewThreadPool("memory", 1)) {
   Check();
   thread_->Post([this] {
@@ -109,10 +116,15 @@ MemoryWatch::~MemoryWatch() {
 }
 
 void MemoryWatch::Check() {
-  constexpr std::chrono::milliseconds kTrimPause(200);
-  if (guard_.is_tight() && std::chrono::steady_clock::now() >= next_trim_) {
+  constexpr std::chrono::milliseconds kTightTrimPause(200);
+  // Each arena keeps the peak of the work that its threads have done, so without a trim the
+  // process holds the sum of peaks that never met.
+  if (std::chrono::steady_clock::now() >= (guard_.is_tight() ? next_tight_trim_ : next_trim_)) {
+    const auto before = ThreadCpuTime();
     malloc_trim(0);
-    next_trim_ = std::chrono::steady_clock::now() + kTrimPause;
+    const auto now = std::chrono::steady_clock::now();
+    next_trim_ = now + PauseAfterTrim(ThreadCpuTime() - before);
+    next_tight_trim_ = now + kTightTrimPause;
   }
   db::HeadMemory counted = db_.MeasureMemory();
   counted.cached_bytes += cached_bytes_();

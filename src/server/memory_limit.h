@@ -2,6 +2,7 @@
 
 // --memory.limit: the defaults that derive from it, and the thread that enforces it.
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -22,8 +23,12 @@ inline constexpr uint64_t kMinMemoryLimit = 64 << 20;
 // if the limit is too small, as a cgroup's can be.
 absl::Status ShareOutMemory(db::MemoryGuard& guard, ServeOptions& options);
 
-// A thread that reports the process's resident memory to the guard, and trims the heap when memory
-// is tight.
+// The time until the next trim of the heap, after one that took so much CPU time. A trim locks the
+// allocator's arenas in turn, and the pages that it frees cost a fault when they are used again.
+std::chrono::nanoseconds PauseAfterTrim(std::chrono::nanoseconds cost);
+
+// A thread that reports the process's resident memory to the guard, and returns the allocator's
+// free memory to the system: every few seconds, and more often when memory is tight.
 class MemoryWatch {
  public:
   // `guard` and `db` must outlive it. `cached_bytes` gives the size of the caches outside `db`.
@@ -39,6 +44,7 @@ class MemoryWatch {
   const db::Db& db_;
   const std::function<size_t()> cached_bytes_;
   std::chrono::steady_clock::time_point next_trim_;
+  std::chrono::steady_clock::time_point next_tight_trim_;
 
   Mutex mutex_;
   CondVar wake_;
