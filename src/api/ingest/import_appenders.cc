@@ -34,6 +34,14 @@ void DryRunAppender::Write(storage::WriteBatch& batch, Done done) {
   done(std::move(result));
 }
 
+void WaitLoggingAppender::Write(storage::WriteBatch& batch, Done done) {
+  sink_.Write(batch, [&log = log_, client = client_,
+                      next = std::move(done)](storage::WriteResult result) mutable {
+    log.Note(client, result.status);
+    next(std::move(result));
+  });
+}
+
 size_t ThrottledAppender::batch_rows(size_t usual) const {
   constexpr uint64_t kBatchesPerSecond = 10;
   if (samples_per_second_ == 0) return usual;

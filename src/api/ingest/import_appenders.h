@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "api/ingest/wait_log.h"
 #include "storage/write.h"
 
 namespace millrace::api {
@@ -22,6 +24,21 @@ class DryRunAppender final : public storage::Appender {
 
  private:
   std::vector<std::string> series_;
+};
+
+// Logs the batches that must wait. The import sends them again by itself, and shows no sign of it.
+class WaitLoggingAppender final : public storage::Appender {
+ public:
+  // The arguments must outlive the writes.
+  WaitLoggingAppender(storage::Appender& sink, WaitLog& log, std::string_view client)
+      : sink_(sink), log_(log), client_(client) {}
+
+  void Write(storage::WriteBatch& batch, Done done) override;
+
+ private:
+  storage::Appender& sink_;
+  WaitLog& log_;
+  const std::string_view client_;
 };
 
 // Blocks until the samples of the earlier batches have had their time.

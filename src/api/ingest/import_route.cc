@@ -269,8 +269,9 @@ http::Response EndImportGroup(const ImportPlan& plan, ByteSource& body) {
   return ImportReply(outcome, plan.target);
 }
 
-void AnswerImport(tenancy::TenantAppender& sink, storage::WriteStats& stats, ByteSource& body,
-                  ImportPlan plan, std::string_view client, http::ResponseWriter& writer) {
+void AnswerImport(tenancy::TenantAppender& sink, storage::WriteStats& stats, WaitLog& wait_log,
+                  ByteSource& body, ImportPlan plan, std::string_view client,
+                  http::ResponseWriter& writer) {
   // A budget of its own distinguishes an import that can never fit from one that must wait for
   // others.
   MemoryBudget* const shared = plan.options.memory;
@@ -280,7 +281,8 @@ void AnswerImport(tenancy::TenantAppender& sink, storage::WriteStats& stats, Byt
   const storage::WriteClient origin = {storage::IngestProtocol::kImport, client,
                                        sink.account_name()};
   storage::RecordingAppender recording(sink, stats, origin);
-  LiveImportAppender limited(recording, plan, !origin.tenant.empty());
+  WaitLoggingAppender logging(recording, wait_log, client);
+  LiveImportAppender limited(logging, plan, !origin.tenant.empty());
   ImportContent content;
   ImportOutcome outcome = {.read = content.Open(body, plan)};
   if (plan.handling.dry_run) outcome.dry_run_series.emplace();
@@ -352,7 +354,7 @@ void ImportRoute::Import(const tenancy::TenantAppender& sink, ImportTarget targe
                       body = request.streamed_body, client = request.client, slot,
                       plan = *std::move(plan)](size_t) mutable {
     if (plan.handling.end_group) return writer.Reply(EndImportGroup(plan, *body));
-    AnswerImport(own, stats_, *body, plan, client, writer);
+    AnswerImport(own, stats_, wait_log_, *body, plan, client, writer);
   };
   const absl::Status queued = importers_.Post({std::string(sink.account_name())}, std::move(run));
   if (!queued.ok()) refuse(503, std::string(queued.message()));

@@ -5,6 +5,7 @@
 #include "api/ingest/import_groups.h"
 #include "api/ingest/import_handling.h"
 #include "api/ingest/import_reply.h"
+#include "api/ingest/wait_log.h"
 #include "base/memory_budget.h"
 #include "http/server/route.h"
 #include "storage/write_stats.h"
@@ -29,6 +30,7 @@ class ImportRoute {
   MemoryBudget* const memory_;
   storage::WriteStats& stats_;
   std::atomic<int> throttled_ = 0;  // Imports that were accepted with a rate, and have not ended.
+  WaitLog wait_log_;
   ImportGroups groups_;
   tenancy::FairQueue importers_;
 };

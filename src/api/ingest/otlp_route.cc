@@ -86,6 +86,7 @@ void OtlpRoute::Export(tenancy::TenantAppender& sink, const http::RequestView& r
 void OtlpRoute::Record(const storage::WriteClient& sender, const storage::WriteResult& result) {
   stats_.Record(sender, result);
   if (result.status.ok() && result.rejections.total() == 0) return;
+  if (wait_log_.Note(sender.client, result.status)) return;
   const bool failed =
       HttpStatusOfExport(result.status) == 503 && !storage::IsTenantWait(result.status);
   const auto suppressed = (failed ? failure_log_ : rejection_log_).Admit();

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "api/ingest/wait_log.h"
 #include "base/log_limiter.h"
 #include "http/server/route.h"
 #include "otlp/receiver.h"
@@ -32,6 +33,7 @@ class OtlpRoute {
   storage::WriteStats& stats_;
   LogLimiter rejection_log_;
   LogLimiter failure_log_;
+  WaitLog wait_log_;
 };
 
 }  // namespace millrace::api

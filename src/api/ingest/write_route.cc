@@ -120,7 +120,7 @@ void WriteRoute::Answer(const Client& client, const storage::WriteResult& result
     response.AddHeader("X-Prometheus-Remote-Write-Histograms-Written", result.histograms);
     response.AddHeader("X-Prometheus-Remote-Write-Exemplars-Written", result.exemplars);
   }
-  if (response.status() != 204) {
+  if (response.status() != 204 && !wait_log_.Note(client.address, result.status)) {
     if (const auto suppressed = (failed ? failure_log_ : rejection_log_).Admit()) {
       std::string_view causes = response.body();
       Log(failed ? LogLevel::kError : LogLevel::kWarn,

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "api/ingest/wait_log.h"
 #include "base/log_limiter.h"
 #include "http/server/route.h"
 #include "remote/write/write_decoder.h"
@@ -48,6 +49,7 @@ class WriteRoute {
   std::vector<std::unique_ptr<remote::WriteDecoder>> decoders_;
   LogLimiter rejection_log_;
   LogLimiter failure_log_;
+  WaitLog wait_log_;
 };
 
 }  // namespace millrace::api

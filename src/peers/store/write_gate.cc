@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "storage/write_stats.h"
+
 namespace millrace::peers {
 namespace {
 
@@ -41,7 +43,8 @@ absl::StatusOr<WriteGate::Ticket> WriteGate::Enter(const storage::SampleRows& ro
   const MutexLock lock(mutex_);
   while (held_.Overlaps(times) && HasRowIn(rows, held_)) {
     if (!changed_.WaitUntil(mutex_, deadline))
-      return absl::UnavailableError("samples of that time are being repaired from a peer");
+      return storage::BackfillMustWait(
+          "old samples must wait for a repair or a delete at their time");
   }
   return in_flight_.insert(in_flight_.end(), {times, holds_});
 }

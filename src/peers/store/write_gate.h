@@ -29,7 +29,8 @@ class WriteGate {
     WriteGate& gate_;
   };
 
-  // Waits a moment for a hold that is in the way, and then returns Unavailable.
+  // Waits a moment for a hold that is in the way, and then returns BackfillMustWait(). Holds are
+  // for times that have samples already, so it is late samples that wait.
   absl::StatusOr<Ticket> Enter(const storage::SampleRows& rows);
   void Leave(Ticket ticket);
 
