@@ -329,3 +329,33 @@ def test_writes_deletes_and_flushes_on_both_nodes_at_once_end_the_same(pair):
         job.result()
     delete(pair[0], 0)
     await_equal(model(*acknowledged), *pair)
+
+
+@pytest.mark.slow
+def test_a_node_mends_the_wrong_results_of_rules_that_a_lost_peer_has_left(pair, tmp_path):
+    """The peer's expressions differ, which stands in for inputs that it lacks."""
+    a, b = pair
+    for node, value in ((a, 1), (b, 2)):
+        rules = [
+            {"record": "value", "expr": f"vector({value})"},
+            {"record": "extra", "expr": f"vector({value}) > 1"},
+        ]
+        group = {"name": "g", "interval": "1s", "query_offset": "0s", "rules": rules}
+        (tmp_path / f"rules{value}.yml").write_text(json.dumps({"groups": [group]}))
+        config = tmp_path / f"config{value}.yml"
+        config.write_text(json.dumps({"rule_files": [f"rules{value}.yml"]}))
+        assert node.stop() == 0
+        node.flags.append(f"--config.file={config}")
+        node.start()
+        wait_until(lambda: node.api("query", query="value").get("data", {}).get("result"))
+
+    def wrong_metrics():
+        """None while it refuses reads."""
+        replies = [a.api("query", query=f"max_over_time({m}[1h]) > 1") for m in ("value", "extra")]
+        if all("data" in reply for reply in replies):
+            return sum(len(reply["data"]["result"]) for reply in replies)
+        return None
+
+    wait_until(lambda: wrong_metrics() == 2, pause_s=0.1)
+    b.kill()
+    wait_until(lambda: wrong_metrics() == 0, pause_s=0.5)

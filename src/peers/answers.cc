@@ -56,6 +56,7 @@ absl::StatusOr<EncodedSamplePage> ReadSamplePage(Replica& replica, const Request
     SeriesData series;
     MR_ASSIGN(const bool is_whole,
               scan.Read({.min = goes_on ? request.resume.time : kMinTime}, room, series));
+    series.is_recorded = replica.options().is_recorded(series.labels.view());
     if (!is_whole) answer.next = {series.labels, series.samples.back().time + 1};
     if (!series.empty()) answer.page.Add(series);
   }

@@ -9,6 +9,7 @@
 
 #include "base/memory_budget.h"
 #include "base/metrics.h"
+#include "model/labels.h"
 #include "model/time.h"
 
 namespace millrace::peers {
@@ -59,6 +60,13 @@ struct PeerOptions {
   // These two say that Node::Repair() or Node::Maintain() has work. They must not block.
   std::function<void()> on_repair_due = [] {};
   std::function<void()> on_flush_due = [] {};
+  // Whether a recording rule of this node has written the series.
+  std::function<bool(LabelsView)> is_recorded = [](LabelsView) { return false; };
+  // Hears of each series that a repair has added to or changed, once that is visible. `times`
+  // covers those samples, and `is_recorded` is the peer's answer. Writes at those times wait for
+  // it.
+  std::function<void(LabelsView, TimeRange times, bool is_recorded)> on_repaired_series =
+      [](LabelsView, TimeRange, bool) {};
   // Lets the clock advance.
   std::function<void(int64_t ms)> pause = [](int64_t ms) {
     std::this_thread::sleep_for(std::chrono::milliseconds(ms));

@@ -264,6 +264,20 @@ void Manager::Tick() {
 
 bool Manager::Mend() { return mender_->Mend(*plan()); }
 
+bool Manager::HasRecorded(LabelsView series) const {
+  const std::shared_ptr<const Plan> current = plan();
+  const auto has_claim = [series](const Rule* rule) {
+    const MutexLock lock(rule->state->mutex);
+    return rule->state->ledger.claims.contains(HashLabels(series));
+  };
+  return std::ranges::any_of(current->RecordersOf(LabelValue(series, kMetricNameLabel)), has_claim);
+}
+
+void Manager::AfterRepair(LabelsView series, TimeRange times, bool is_recorded) {
+  // A start checks every step anyway.
+  if (is_started_) mender_->NoteRepair(*plan(), series, times, is_recorded);
+}
+
 void Manager::AroundDelete(std::span<const Selector> selectors, TimeRange range) {
   {
     const MutexLock lock(mutex_);

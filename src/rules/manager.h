@@ -63,6 +63,12 @@ class Manager final : public db::ChangeObserver {
   void AfterNewBlocks(TimeRange range) override { late_writes_.AfterAnyChange(range); }
   void AroundDelete(std::span<const Selector> selectors, TimeRange range) override;
 
+  // For peers: whether a rule has written the series, as far as the ledgers remember.
+  bool HasRecorded(LabelsView series) const;
+  // Call it once a repair has stored a peer's samples of the series in `times`. `is_recorded` is
+  // the peer's HasRecorded().
+  void AfterRepair(LabelsView series, TimeRange times, bool is_recorded);
+
  private:
   struct Written {
     std::unique_ptr<GroupRun> run;

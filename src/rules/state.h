@@ -39,6 +39,7 @@ struct RuleState {
   LastEvaluation last ABSL_GUARDED_BY(mutex);
   AlertSet alerts ABSL_GUARDED_BY(mutex);
   Ledger ledger ABSL_GUARDED_BY(mutex);
+  bool has_unsaved_claims ABSL_GUARDED_BY(mutex) = false;  // A repair adds many, one at a time.
   Backlog backlog ABSL_GUARDED_BY(mutex);
   // Those since its last evaluation began.
   std::vector<std::shared_ptr<const storage::DeletePredicate>> deletes ABSL_GUARDED_BY(mutex);

@@ -211,6 +211,8 @@ absl::Status Serve(ServeOptions options, MetricRegistry& registry,
                               options.rules);
   rule_manager.Apply(std::move(options.rule_groups), options.rule_globals);
   options.db.observer = options.api.query_api.rules = &rule_manager;
+  options.peers.is_recorded = std::bind_front(&rules::Manager::HasRecorded, &rule_manager);
+  options.peers.on_repaired_series = std::bind_front(&rules::Manager::AfterRepair, &rule_manager);
   std::unique_ptr<db::Db> db;
   MR_ASSIGN(const std::unique_ptr<PeerNode> peer_node, PeerNode::Prepare(options));
   std::unique_ptr<storage::Queryable> with_arrow_files;

@@ -65,6 +65,7 @@ void ReadSampleRun(ByteReader& in, std::span<WrittenSample> run) {
 
 void PutSeriesData(const SeriesData& series, ByteBuffer& out) {
   PackLabels(series.labels.view(), out);
+  PutFixed<uint8_t>(out, series.is_recorded);
   PutVarint(out, series.samples.size());
   for (std::span rest(series.samples); !rest.empty();) {
     const size_t count = std::min(rest.size(), codec::kMaxColumnValues);
@@ -83,11 +84,13 @@ void PutSeriesData(const SeriesData& series, ByteBuffer& out) {
 SeriesData ReadSeriesData(ByteReader& in, size_t& room) {
   std::vector<LabelView> labels;
   UnpackCanonicalLabels(in, labels);
+  const bool is_recorded = in.Fixed<uint8_t>() != 0;
   const uint64_t count = in.Varint();
   if (count > room || LabelValue(labels, kMetricNameLabel).empty()) in.Fail();
   if (!in.ok()) return {};
   room -= count;
   SeriesData series = {Labels(labels)};
+  series.is_recorded = is_recorded;
   while (series.samples.size() < count && in.ok()) {
     const size_t first = series.samples.size();
     series.samples.resize(std::min<size_t>(count, first + codec::kMaxColumnValues));

@@ -1,6 +1,8 @@
 #include "peers/store/page_merge.h"
 
 #include <future>
+#include <utility>
+#include <vector>
 
 #include "db/tools/replica_store.h"
 
@@ -51,22 +53,25 @@ class RepairBatch {
 // goes first only where no other value is stored, which would otherwise seem to be the newer one.
 class PageMerger {
  public:
-  explicit PageMerger(PlantedFault fault) : fault_(fault) {}
+  explicit PageMerger(const PeerOptions& options) : options_(options) {}
 
   void Merge(const SeriesData& theirs, const SeriesData& mine, const SeriesWriteTimes& times) {
     for (RepairBatch* batch : {&records_before_, &samples_, &records_after_})
       batch->StartSeries(theirs.labels.view());
+    TimeRange stored = TimeRange::Empty();
     auto own = mine.samples.begin();
     for (const WrittenSample& sample : theirs.samples) {
       while (own != mine.samples.end() && own->time < sample.time) ++own;
       if (own != mine.samples.end() && own->time == sample.time) {
-        Settle(sample, *own);
+        if (Settle(sample, *own)) stored.Extend({sample.time, sample.time});
         continue;
       }
       ++counts_.samples;
       samples_.Add(sample);
+      stored.Extend({sample.time, sample.time});
       if (sample.written != times.OfSample(sample.time)) records_before_.AddRecord(sample);
     }
+    if (!stored.empty()) repaired_.emplace_back(&theirs, stored);
     for (const auto& [exemplar, written] : theirs.exemplars) {
       const bool is_new =
           !std::ranges::binary_search(mine.exemplars, exemplar, {}, &WrittenExemplar::exemplar);
@@ -81,33 +86,38 @@ class PageMerger {
   absl::StatusOr<MergeCounts> Write(db::Db& samples, db::Db& records) {
     MR_TRY(records_before_.WriteTo(records));
     MR_TRY(samples_.WriteTo(samples));
+    for (const auto& [series, times] : repaired_)
+      options_.on_repaired_series(series->labels.view(), times, series->is_recorded);
     MR_TRY(records_after_.WriteTo(records));
     return counts_;
   }
 
  private:
-  void Settle(const WrittenSample& theirs, const WrittenSample& mine) {
+  // Returns whether it takes their value.
+  bool Settle(const WrittenSample& theirs, const WrittenSample& mine) {
     if (theirs.content() == mine.content()) {
       if (theirs.written > mine.written) records_before_.AddRecord(theirs);
-      return;
+      return false;
     }
     const bool is_tie = theirs.written == mine.written;
     const bool is_later =
-        (theirs.written > mine.written) != (fault_ == PlantedFault::kOlderWriteWins);
+        (theirs.written > mine.written) != (options_.fault == PlantedFault::kOlderWriteWins);
     if (is_tie ? theirs.content() < mine.content() : !is_later) {
       ++counts_.kept;
-      return;
+      return false;
     }
     ++counts_.samples;
     ++(is_tie ? counts_.ties : counts_.replaced);
     samples_.Add(theirs);
     if (!is_tie) records_after_.AddRecord(theirs);
+    return true;
   }
 
-  const PlantedFault fault_;
+  const PeerOptions& options_;
   RepairBatch records_before_;
   RepairBatch samples_;
   RepairBatch records_after_;
+  std::vector<std::pair<const SeriesData*, TimeRange>> repaired_;
   MergeCounts counts_;
 };
 
@@ -135,9 +145,9 @@ absl::Status WriteRepair(db::Db& db, storage::WriteBatch& batch) {
 }
 
 absl::StatusOr<MergeCounts> MergePage(const Page& page, TimeRange range, const PinnedStore& local,
-                                      db::Db& samples, db::Db& records, PlantedFault fault,
+                                      db::Db& samples, db::Db& records, const PeerOptions& options,
                                       const storage::ReadContext& context) {
-  PageMerger merger(fault);
+  PageMerger merger(options);
   {
     MR_ASSIGN(SeriesScan scan, SeriesScan::Open(local, {}, range, context));
     SeriesData mine;

@@ -26,7 +26,7 @@ absl::Status WriteRepair(db::Db& db, storage::WriteBatch& batch);
 // Stores what `local` lacks of `page`, or has from an earlier write. No other write may reach the
 // page's times between the pinning of `local` and the return. `range` covers them.
 absl::StatusOr<MergeCounts> MergePage(const Page& page, TimeRange range, const PinnedStore& local,
-                                      db::Db& samples, db::Db& records, PlantedFault fault,
+                                      db::Db& samples, db::Db& records, const PeerOptions& options,
                                       const storage::ReadContext& context);
 
 }  // namespace millrace::peers

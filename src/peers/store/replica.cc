@@ -133,7 +133,7 @@ absl::StatusOr<MergeCounts> Replica::MergeHeld(const Page& page, TimeRange range
   }
   times_->Witness(latest);
   absl::StatusOr<MergeCounts> counts =
-      MergePage(page, range, PinWithExpired(), db_, records(), options_.fault, context());
+      MergePage(page, range, PinWithExpired(), db_, records(), options_, context());
   if (!counts.ok() || counts->exemplars > 0) digests_.NoteExemplars(exemplars);
   if (!counts.ok() || counts->stored_any()) CountRepair(range.max);
   return counts;

@@ -43,6 +43,7 @@ class Replica final : private db::ReplicaHooks {
 
   db::Db& db() { return db_; }
   const Clock& clock() const { return environment_.clock; }
+  const PeerOptions& options() const { return options_; }
   io::FileSystem& fs() { return environment_.fs; }
   const std::string& dir() const { return dir_; }
   const DeleteJournal& journal() const { return journal_; }

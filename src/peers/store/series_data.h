@@ -33,6 +33,7 @@ struct SeriesData {
   Labels labels;
   std::vector<WrittenSample> samples;      // At rising times.
   std::vector<WrittenExemplar> exemplars;  // Sorted and distinct.
+  bool is_recorded = false;                // By a rule of the node that has sent it.
 
   bool empty() const { return samples.empty() && exemplars.empty(); }
   TimeRange range() const;

@@ -56,16 +56,26 @@ void Backlog::Recheck(Timestamp arrived, const Grid& grid, Timestamp now) {
   recheck_at = now + (pace.is_slow() ? kSlowRecheckIntervalMs : kRecheckIntervalMs);
 }
 
-TimeRange Backlog::Take(bool takes_changed, const TimeSet& allowed, const Grid& grid,
-                        Timestamp now) {
+TimeSet& Backlog::StepsOf(Cause cause) {
+  if (cause == Cause::kChanged) return changed;
+  return cause == Cause::kDisputed ? disputed : unverified;
+}
+
+TimeRange Backlog::Take(Cause cause, const TimeSet& allowed, const Grid& grid, Timestamp now) {
   changed.KeepOnly(allowed);
   unverified.KeepOnly(allowed);
+  disputed.KeepOnly(allowed);
+  // Steps whose inputs are still arriving must wait for those, and are checked then.
+  if (cause == Cause::kDisputed) {
+    for (const TimeRange times : changed.ranges()) disputed.Remove(times);
+  }
   // A time that is too far ahead was set before the clock went back.
   const auto is_ahead = [now](Timestamp time) { return now < time && time < now + kHourMs; };
-  const bool waits = takes_changed && is_ahead(std::min(quiet_at, overdue_at.value_or(kMaxTime)));
+  const bool waits =
+      cause == Cause::kChanged && is_ahead(std::min(quiet_at, overdue_at.value_or(kMaxTime)));
   if (waits || is_ahead(retry_at)) return TimeRange::Empty();
 
-  TimeSet& from = takes_changed ? changed : unverified;
+  TimeSet& from = StepsOf(cause);
   TimeRange steps = TimeRange::Empty();
   for (const TimeRange times : from.ranges()) {
     const TimeRange ready = grid.StepsIn(times.Intersect({.max = settled}));
@@ -78,6 +88,8 @@ TimeRange Backlog::Take(bool takes_changed, const TimeSet& allowed, const Grid& 
     const TimeRange taken = {steps.min - grid.interval_ms + 1, steps.max};
     changed.Remove(taken);
     unverified.Remove(taken);
+    disputed.Remove(taken);
+    disputes.Drop(taken);
   }
   if (changed.empty() || changed.ranges()[0].min > settled) overdue_at.reset();
   return steps;
@@ -86,6 +98,8 @@ TimeRange Backlog::Take(bool takes_changed, const TimeSet& allowed, const Grid& 
 int64_t Backlog::CountPending(const Grid& grid) const {
   TimeSet all = changed;
   for (const TimeRange times : unverified.ranges()) all.Add(times);
+  for (const TimeRange times : disputed.ranges()) all.Add(times);
+  disputes.AddWaitingTo(all);
   int64_t count = 0;
   for (const TimeRange times : all.ranges()) count += grid.Count(times.Intersect({.max = settled}));
   return count;

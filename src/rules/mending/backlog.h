@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/status.h"
+#include "rules/mending/disputes.h"
 #include "rules/plan/steps.h"
 
 namespace millrace::rules {
@@ -24,12 +25,17 @@ class Pace {
   bool is_slow_ = false;
 };
 
+// Why steps are evaluated again. Each names a set of the Backlog.
+enum class Cause : uint8_t { kChanged, kDisputed, kUnverified };
+
 // The steps of one recording rule that wait to be evaluated again.
 struct Backlog {
   Timestamp settled = kMinTime;                // The last step whose live evaluation is over.
   TimeSet changed;                             // They have missed a write, or were never recorded.
   TimeSet unverified;                          // They are probably right, and come second.
   TimeRange provisional = TimeRange::Empty();  // See Answer::is_provisional.
+  TimeSet disputed;  // They hold a peer's results, and have had their wait in `disputes`.
+  Disputes disputes;
 
   // Wall-clock times. `changed` waits until changes pause, but not for ever.
   Timestamp quiet_at = kMinTime;
@@ -50,10 +56,13 @@ struct Backlog {
   // late.
   void Recheck(Timestamp arrived, const Grid& grid, Timestamp now);
 
-  // Removes and returns the newest steps of `changed`, or of `unverified`, that are ready and in
-  // `allowed`. The steps that are not allowed are dropped.
-  TimeRange Take(bool takes_changed, const TimeSet& allowed, const Grid& grid, Timestamp now);
-  bool empty() const { return changed.empty() && unverified.empty(); }
+  TimeSet& StepsOf(Cause cause);
+  // Removes and returns the newest steps of that cause that are ready and in `allowed`. The steps
+  // that are not allowed are dropped.
+  TimeRange Take(Cause cause, const TimeSet& allowed, const Grid& grid, Timestamp now);
+  bool empty() const {
+    return changed.empty() && unverified.empty() && disputed.empty() && !disputes.has_waiting();
+  }
   int64_t CountPending(const Grid& grid) const;
 };
 

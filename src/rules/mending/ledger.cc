@@ -5,21 +5,36 @@
 #include "rules/saved_time.h"
 
 namespace millrace::rules {
+namespace {
+
+constexpr int64_t kClaimAheadMs = kHourMs;
+
+}  // namespace
+
+bool Ledger::Claim(uint64_t hash, TimeRange times) {
+  TimeRange& claim = claims.try_emplace(hash, TimeRange::Empty()).first->second;
+  if (!claim.empty() && claim.Covers(times)) return false;
+  claim.Extend({times.min, times.max + kClaimAheadMs});
+  return true;
+}
 
 bool Ledger::Claim(const Outputs& outputs, Timestamp oldest) {
-  constexpr int64_t kClaimAheadMs = kHourMs;
   const bool has_all = std::ranges::all_of(outputs, [this](const Output& output) {
     const auto found = claims.find(output.hash);
     return found != claims.end() &&
            found->second.Covers({output.times.front(), output.times.back()});
   });
   if (has_all) return false;
-  absl::erase_if(claims, [oldest](const auto& claim) { return claim.second.max < oldest; });
+  Forget(oldest);
   for (const Output& output : outputs) {
     const TimeRange times = {output.times.front(), output.times.back() + kClaimAheadMs};
     claims.try_emplace(output.hash, times).first->second.Extend(times);
   }
   return true;
+}
+
+void Ledger::Forget(Timestamp oldest) {
+  absl::erase_if(claims, [oldest](const auto& claim) { return claim.second.max < oldest; });
 }
 
 std::string Ledger::Encode() const {

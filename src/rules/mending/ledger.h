@@ -24,6 +24,9 @@ struct Ledger {
   // Claims the samples, and some time after them so that a steady rule seldom changes its ledger.
   // Forgets what is before `oldest`. Returns whether it has changed.
   bool Claim(const Outputs& outputs, Timestamp oldest);
+  // The same for the samples of one series in `times`, but it forgets nothing.
+  bool Claim(uint64_t hash, TimeRange times);
+  void Forget(Timestamp oldest);
 
   std::string Encode() const;
   // Malformed bytes give an empty ledger.

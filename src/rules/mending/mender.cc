@@ -27,6 +27,7 @@ bool HasAnyBacklog(std::span<const Rule* const> rules) {
       __builtin_prefetch(&later.mutex);
       __builtin_prefetch(&later.backlog.changed);
       __builtin_prefetch(&later.backlog.provisional.max);
+      __builtin_prefetch(&later.backlog.disputes);
     }
     RuleState& state = *rules[i]->state;
     const MutexLock lock(state.mutex);
@@ -101,6 +102,30 @@ void Mender::NoteChanges(const Plan& plan) {
                           reader.rule->group.grid, now);
       }
     });
+  }
+}
+
+void Mender::NoteRepair(const Plan& plan, LabelsView series, TimeRange times, bool is_recorded) {
+  const Timestamp now = services_.clock.NowMs();
+  const Timestamp oldest = now - services_.options.mend_window_ms;
+  times = times.Intersect({oldest, now});
+  if (times.empty()) return;
+  for (const Rule* rule : plan.RecordersOf(LabelValue(series, kMetricNameLabel))) {
+    if (!rule->mends || !Matches(rule->output, series)) continue;
+    const Grid& grid = rule->group.grid;
+    const uint64_t hash = HashLabels(series);
+    RuleState& state = *rule->state;
+    const MutexLock lock(state.mutex);
+    // What a peer's rule has recorded counts as ours, or a series that only the peer gave could
+    // never be ended. But among siblings, it may be another's.
+    if (!state.ledger.claims.contains(hash) && !(is_recorded && rule->siblings.empty())) continue;
+    state.backlog.disputes.Forget(oldest);
+    for (const TimeRange allowed : state.ledger.steps.ranges()) {
+      const TimeRange steps = grid.StepsIn(times.Intersect(allowed));
+      if (steps.empty()) continue;
+      if (is_recorded && state.ledger.Claim(hash, steps)) state.has_unsaved_claims = true;
+      state.backlog.disputes.Add(steps, grid, now);
+    }
   }
 }
 
@@ -196,11 +221,14 @@ void Mender::SpareTotals(const Rule& rule, const ExpiryWatch::Findings& expiry) 
 bool Mender::Mend(const Plan& plan) {
   if (!HasAnyBacklog(plan.recording())) return false;
   bool has_worked = false;
-  for (const Rule* rule : plan.recording()) has_worked |= TakeTurn(*rule, /*takes_changed=*/true);
+  for (const Rule* rule : plan.recording()) {
+    has_worked |= TakeTurn(*rule, Cause::kChanged);
+    has_worked |= TakeTurn(*rule, Cause::kDisputed);
+  }
   WriteQueued();
   const auto until = std::chrono::steady_clock::now() + kVerifyingSlice;
   for (const Rule* rule : plan.recording()) {
-    if (!TakeTurn(*rule, /*takes_changed=*/false)) continue;
+    if (!TakeTurn(*rule, Cause::kUnverified)) continue;
     has_worked = true;
     if (std::chrono::steady_clock::now() > until) break;
   }
@@ -208,7 +236,7 @@ bool Mender::Mend(const Plan& plan) {
   return has_worked;
 }
 
-bool Mender::TakeTurn(const Rule& rule, bool takes_changed) {
+bool Mender::TakeTurn(const Rule& rule, Cause cause) {
   RuleState& state = *rule.state;
   const Grid& grid = rule.group.grid;
   if (!rule.mends || services_.stopping) return false;
@@ -222,10 +250,15 @@ bool Mender::TakeTurn(const Rule& rule, bool takes_changed) {
   {
     const MutexLock lock(state.mutex);
     state.backlog.Recheck(now - rule.group.spec.offset_ms, grid, now);
-    if ((takes_changed ? state.backlog.changed : state.backlog.unverified).empty()) return false;
+    state.backlog.disputes.Release(now, state.backlog.disputed);
+    if (std::exchange(state.has_unsaved_claims, false)) {
+      state.ledger.Forget(now - services_.options.mend_window_ms);
+      services_.state_file.Put(rule.key, state.ledger.Encode());
+    }
+    if (state.backlog.StepsOf(cause).empty()) return false;
     TimeSet allowed = state.ledger.steps;
     allowed.Remove({.max = now - services_.options.mend_window_ms});
-    steps = state.backlog.Take(takes_changed, allowed, grid, now);
+    steps = state.backlog.Take(cause, allowed, grid, now);
   }
   if (steps.empty()) return false;
 
@@ -239,7 +272,7 @@ bool Mender::TakeTurn(const Rule& rule, bool takes_changed) {
   const absl::StatusOr<ExpiryWatch::Findings> expiry =
       expiry_.Examine(rule.inputs.all, steps, mark, stored, allowance.NewContext());
   if (!expiry.ok()) {
-    PutOff(rule, steps, expiry.status());
+    PutOff(rule, steps, cause, expiry.status());
     return true;
   }
   SpareTotals(rule, *expiry);
@@ -264,10 +297,10 @@ bool Mender::TakeTurn(const Rule& rule, bool takes_changed) {
     const absl::StatusOr<Corrections> found =
         FindCorrections(services_.evaluator, rule, stored, part, &owned, context);
     if (!found.ok()) {
-      PutOff(rule, part, found.status());
+      PutOff(rule, part, cause, found.status());
       continue;
     }
-    Queue(rule, part, *found);
+    Queue(rule, part, cause, *found);
     const MutexLock lock(state.mutex);
     state.backlog.pace.Note(grid.Count(part), std::chrono::steady_clock::now() - began,
                             found->compared_series);
@@ -275,8 +308,8 @@ bool Mender::TakeTurn(const Rule& rule, bool takes_changed) {
   return true;
 }
 
-void Mender::Queue(const Rule& rule, TimeRange steps, const Corrections& corrections) {
-  Unwritten unwritten = {&rule, steps};
+void Mender::Queue(const Rule& rule, TimeRange steps, Cause cause, const Corrections& corrections) {
+  Unwritten unwritten = {&rule, steps, cause};
   for (const Output& series : corrections.series) {
     AddToBatch(series, batch_);
     unwritten.written.Extend({series.times.front(), series.times.back()});
@@ -294,7 +327,7 @@ void Mender::Queue(const Rule& rule, TimeRange steps, const Corrections& correct
     services_.state_file.Put(rule.key, state.ledger.Encode());
 }
 
-void Mender::PutOff(const Rule& rule, TimeRange steps, const absl::Status& why) {
+void Mender::PutOff(const Rule& rule, TimeRange steps, Cause cause, const absl::Status& why) {
   if (services_.stopping) return;
   const Grid& grid = rule.group.grid;
   const int64_t count = grid.Count(steps);
@@ -303,7 +336,9 @@ void Mender::PutOff(const Rule& rule, TimeRange steps, const absl::Status& why) 
   Backlog& backlog = rule.state->backlog;
   if (is_too_large || absl::IsUnavailable(why)) backlog.pace.Reset(std::max<int64_t>(count / 8, 1));
   // One step that is too large stays so, and a damaged block stays damaged.
-  if (!(is_too_large && count == 1) && !absl::IsDataLoss(why)) backlog.AddNow(steps, grid);
+  if (!(is_too_large && count == 1) && !absl::IsDataLoss(why)) {
+    cause == Cause::kDisputed ? backlog.disputed.Add(steps) : backlog.AddNow(steps, grid);
+  }
   backlog.last_error = why;
   // A rule that times out must leave the thread to the others.
   const int64_t rest_ms = absl::IsDeadlineExceeded(why) ? 5 * services_.options.timeout_ms : 0;
@@ -327,7 +362,7 @@ void Mender::WriteQueued() {
   for (const Unwritten& one : std::exchange(queued_, {})) {
     const Rule& rule = *one.rule;
     if (!status.ok()) {
-      PutOff(rule, one.steps, status);
+      PutOff(rule, one.steps, one.cause, status);
       continue;
     }
     services_.metrics.mended_samples.Add(one.samples);
@@ -339,9 +374,17 @@ void Mender::WriteQueued() {
                                     reader->group.grid);
     }
     const MutexLock lock(rule.state->mutex);
-    rule.state->backlog.mended_samples += one.samples;
-    const Timestamp next = one.steps.max + rule.group.grid.interval_ms;
-    if (one.may_outlast) rule.state->backlog.AddNow({next, next}, rule.group.grid);
+    Backlog& backlog = rule.state->backlog;
+    const Grid& grid = rule.group.grid;
+    backlog.mended_samples += one.samples;
+    const Timestamp next = one.steps.max + grid.interval_ms;
+    if (one.cause == Cause::kDisputed) {
+      backlog.disputes.NoteOverruled(one.written, grid);
+      // As a change, the next step would escape the bound on disputes, and so would all after it.
+      if (one.may_outlast) backlog.disputes.Add({next, next}, grid, services_.clock.NowMs());
+    } else if (one.may_outlast) {
+      backlog.AddNow({next, next}, grid);
+    }
   }
 }
 

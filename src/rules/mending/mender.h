@@ -6,6 +6,8 @@
 // Backlog. Once changes pause, those steps are evaluated by range queries, and only the differences
 // are written. Such a write is a change in turn, for the rules that read it.
 //
+// A repair that writes to a rule's own series has those steps checked too: see disputes.h.
+//
 // Backlogs are not stored. A start verifies every step in the window instead, which also fills in
 // the downtime.
 
@@ -33,6 +35,8 @@ class Mender {
   void Restore(const Plan& plan, Timestamp alive_at);
   // Hands the late writes to the rules that read them.
   void NoteChanges(const Plan& plan);
+  // See Manager::AfterRepair().
+  void NoteRepair(const Plan& plan, LabelsView series, TimeRange times, bool is_recorded);
   // Takes for good the steps whose inputs or results a delete touches out of the ledgers. Call
   // it before the delete, while the store shows which metrics that takes, and again afterwards.
   void NoteDelete(const Plan& plan, std::span<const Selector> selectors, TimeRange range);
@@ -47,6 +51,7 @@ class Mender {
   struct Unwritten {
     const Rule* rule;
     TimeRange steps;
+    Cause cause;
     TimeRange written = TimeRange::Empty();
     uint64_t samples = 0;
     bool may_outlast = false;  // A series was written at the last step, and may need an end.
@@ -63,9 +68,9 @@ class Mender {
   // Takes the steps so far out of the ledger if a delta that they have summed has expired.
   void SpareTotals(const Rule& rule, const ExpiryWatch::Findings& expiry);
   // Returns false if no step was ready.
-  bool TakeTurn(const Rule& rule, bool takes_changed);
-  void Queue(const Rule& rule, TimeRange steps, const Corrections& corrections);
-  void PutOff(const Rule& rule, TimeRange steps, const absl::Status& why);
+  bool TakeTurn(const Rule& rule, Cause cause);
+  void Queue(const Rule& rule, TimeRange steps, Cause cause, const Corrections& corrections);
+  void PutOff(const Rule& rule, TimeRange steps, Cause cause, const absl::Status& why);
   void WriteQueued();
 
   const Services& services_;

@@ -95,6 +95,7 @@ void Plan::AddGroup(GroupSpec spec, const std::string& key, const Options& optio
     if (rule_spec.is_alert) continue;
     rule.output = OutputSelector(rule_spec, rule_spec.name, tenant);
     recording_.push_back(&rule);
+    recorders_[rule_spec.name].push_back(&rule);
     for (const Input& input : rule.inputs.all) {
       const std::string metric(ExactName(input.selector));
       (metric.empty() ? other_readers_ : readers_by_metric_[metric]).push_back({&rule, &input});
@@ -166,6 +167,12 @@ void Plan::AssignLevels() {
 const Rule* Plan::Find(const std::string& key) const {
   const auto found = by_key_.find(key);
   return found != by_key_.end() ? found->second : nullptr;
+}
+
+std::span<const Rule* const> Plan::RecordersOf(std::string_view metric) const {
+  const auto found = recorders_.find(ToAbsl(metric));
+  if (found == recorders_.end()) return {};
+  return found->second;
 }
 
 void Plan::ForEachReader(const std::string& metric, absl::FunctionRef<void(Reader)> visit) const {

@@ -6,7 +6,9 @@
 
 #include <deque>
 #include <memory>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
@@ -72,6 +74,8 @@ class Plan {
   const std::vector<Identity>& identities() const { return rule_identities_; }
   // Null if there is none.
   const Rule* Find(const std::string& key) const;
+  // The recording rules of that name.
+  std::span<const Rule* const> RecordersOf(std::string_view metric) const;
 
   // Visits each selector of a recording rule that may match a series of that metric, or of any
   // if the name is empty.
@@ -91,6 +95,7 @@ class Plan {
   std::vector<const Rule*> recording_;
   absl::flat_hash_map<std::string, std::vector<Reader>> readers_by_metric_;
   std::vector<Reader> other_readers_;
+  absl::flat_hash_map<std::string, std::vector<const Rule*>> recorders_;
 };
 
 }  // namespace millrace::rules
