@@ -7,13 +7,12 @@ A copy from VictoriaMetrics takes turns with its two exports to a client that di
 checked with `millrace compare`, whose cost is shown too. The last line is the table as JSON.
 """
 
-import statistics
 import sys
 
 from harness import workload
 from harness.commands import Finished, run_command
 from harness.servers import Server, binary
-from harness.tables import Row, print_table
+from harness.tables import Row, median_row, print_table
 
 ROUNDS = 5
 SCRAPES = (72, 720)
@@ -82,8 +81,7 @@ def measure(is_victoria: bool, fleet: workload.Fleet) -> Row:
             source.flush()
         move = copy_victoria if is_victoria else import_wal
         rounds = [move(source, fleet, samples) for _ in range(ROUNDS)]
-    medians = {name: statistics.median(row[name] for row in rounds) for name in rounds[0]}
-    return {"Samples": samples, **medians}
+    return {"Samples": samples, **median_row(rounds)}
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import wire, workload
 from harness.servers import Server
-from harness.tables import Row, Table, print_table
+from harness.tables import Row, Table, medians, print_table
 
 ROUNDS = 3
 TENANTS = 1000
@@ -55,13 +55,6 @@ def send(server: Server, lanes: workload.Lanes, tenant_of: Callable[[int], str])
 
     with ThreadPoolExecutor(workload.CONNECTIONS) as pool:
         list(pool.map(run, range(workload.CONNECTIONS)))
-
-
-def medians(runs: dict[str, list[Row]]) -> Table:
-    return {
-        name: {figure: statistics.median(row[figure] for row in rows) for figure in rows[0]}
-        for name, rows in runs.items()
-    }
 
 
 def with_ratio(table: Table, name: str, base: str) -> Table:

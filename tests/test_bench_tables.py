@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from harness.chart import draw_chart
 from harness.servers import ROOT
-from harness.tables import comparison, table_in, to_markdown, with_markdown
+from harness.tables import comparison, medians, table_in, to_markdown, with_markdown
 
 TABLE = {
     "Millrace": {"CPU": 171.26, "Restart": 900, "Lost": 0, "Read <1>": 0.14812},
@@ -31,6 +31,11 @@ def test_a_ratio_that_rounds_to_one_is_no_win_and_no_loss():
         "About the same",
         "**1.1 times more**",
     ]
+
+
+def test_each_figure_is_the_median_of_its_own_runs():
+    runs = [{"CPU": 1, "Read": 9}, {"CPU": 50, "Read": 7}, {"CPU": 2, "Read": 8}]
+    assert medians({"Millrace": runs}) == {"Millrace": {"CPU": 2, "Read": 8}}
 
 
 def test_only_the_marked_table_is_replaced_and_it_reads_back():

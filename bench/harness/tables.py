@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import statistics
 
 Row = dict[str, float]  # By the name of the figure.
 Table = dict[str, Row]  # By contestant, or whatever else heads a column.
@@ -14,6 +15,14 @@ def print_table(table: Table) -> None:
     """As Markdown; then as one line of JSON, for bench/all."""
     print(to_markdown(table))
     print(json.dumps(table), flush=True)
+
+
+def median_row(runs: list[Row]) -> Row:
+    return {name: statistics.median(row[name] for row in runs if name in row) for name in runs[0]}
+
+
+def medians(runs: dict[str, list[Row]]) -> Table:
+    return {title: median_row(rows) for title, rows in runs.items()}
 
 
 def rounded(figure: float, digits: int = 3) -> str:
