@@ -288,7 +288,7 @@ def test_the_threads_of_32_cores_store_and_flush_what_32_clients_write_at_once(s
     ]
     lanes = [[wire.compress(wire.write_v1(one)) for one in lane] for lane in scrapes]
     workload.send(server, lanes)
-    expected = model(one for lane in scrapes for scrape in lane for one in scrape)
+    expected = model(*(one for lane in scrapes for scrape in lane for one in scrape))
     assert stored(server) == expected
     flush(server)
     assert stored(server) == expected
