@@ -1,5 +1,6 @@
 #include "thanos/grpc_session.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -9,6 +10,8 @@
 
 namespace millrace::thanos {
 namespace {
+
+constexpr std::array<uint8_t, 8> kPingOfGoingAway = {1};
 
 std::string_view TextOfFrame(const uint8_t* bytes, size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
@@ -78,6 +81,10 @@ struct GrpcSession::Callbacks {
 
   static int FrameReceived(nghttp2_session*, const nghttp2_frame* frame, void* self) {
     Of(self).has_begun_ = true;
+    if (frame->hd.type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK) != 0 &&
+        std::ranges::equal(frame->ping.opaque_data, kPingOfGoingAway)) {
+      Of(self).RefuseNewCalls();
+    }
     const int32_t id = frame->hd.stream_id;
     Stream* const stream = Of(self).Find(id, Phase::kArriving);
     if (stream == nullptr) return 0;
@@ -88,8 +95,11 @@ struct GrpcSession::Callbacks {
     return 0;
   }
 
-  // Tells a client that has its answer to stop sending.
-  static int FrameSent(nghttp2_session* session, const nghttp2_frame* frame, void*) {
+  static int FrameSent(nghttp2_session* session, const nghttp2_frame* frame, void* self) {
+    // Not earlier, since a ping would overtake the notice.
+    if (frame->hd.type == NGHTTP2_GOAWAY && Of(self).refuses_calls_at_)
+      nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, kPingOfGoingAway.data());
+    // Tells a client that has its answer to stop sending.
     const int32_t id = frame->hd.stream_id;
     if (EndsItsStream(*frame) && nghttp2_session_get_stream_remote_close(session, id) == 0)
       nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, id, NGHTTP2_NO_ERROR);
@@ -259,7 +269,16 @@ std::optional<size_t> GrpcSession::queued_bytes(int32_t stream) const {
 
 void GrpcSession::Ping() { nghttp2_submit_ping(session_, NGHTTP2_FLAG_NONE, nullptr); }
 
+// In two steps, as RFC 9113 advises in section 6.8. Calls that were on their way would otherwise be
+// refused, and gRPC's C client can then wait for ever, past their deadline.
 void GrpcSession::GoAway() {
+  constexpr std::chrono::seconds kLongestRoundTrip(1);
+  refuses_calls_at_ = Time::clock::now() + kLongestRoundTrip;
+  nghttp2_submit_shutdown_notice(session_);
+}
+
+void GrpcSession::RefuseNewCalls() {
+  if (!std::exchange(refuses_calls_at_, std::nullopt)) return;
   nghttp2_submit_goaway(session_, NGHTTP2_FLAG_NONE,
                         nghttp2_session_get_last_proc_stream_id(session_), NGHTTP2_NO_ERROR,
                         nullptr, 0);
@@ -267,6 +286,7 @@ void GrpcSession::GoAway() {
 
 void GrpcSession::Expire(Time now, bool is_memory_short) {
   constexpr std::chrono::seconds kPatience(1);
+  if (refuses_calls_at_ && now >= *refuses_calls_at_) RefuseNewCalls();
   std::vector<int32_t> to_refuse;
   std::vector<int32_t> to_reset;
   for (const auto& [id, stream] : streams_) {

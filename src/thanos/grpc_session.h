@@ -51,7 +51,8 @@ class GrpcSession {
   std::optional<size_t> queued_bytes(int32_t stream) const;
 
   void Ping();
-  // Takes no more calls. The session is over once the open ones have ended.
+  // Tells the client to start no more calls, and takes those that it has sent before it knows. The
+  // session is over once all have ended.
   void GoAway();
   // Cancels the calls that are past their deadline. If memory is short, it also ends those that
   // have waited for a second for the client to send the request, or to take the answer.
@@ -74,12 +75,14 @@ class GrpcSession {
   Stream* Find(int32_t stream, Phase phase);
   void OnData(int32_t id, std::string_view bytes);
   void Forget(int32_t stream);
+  void RefuseNewCalls();
 
   GrpcIntake& intake_;
   nghttp2_session* session_ = nullptr;
   absl::flat_hash_map<int32_t, Stream> streams_;
   Requests whole_;
   bool has_begun_ = false;
+  std::optional<Time> refuses_calls_at_;  // Unless the client answers the ping of GoAway() first.
 };
 
 }  // namespace millrace::thanos

@@ -246,5 +246,32 @@ TEST_F(GrpcSessionTest, IsOverOnceItsLastCallHasEnded) {
   EXPECT_TRUE(session_.is_over());
 }
 
+TEST_F(GrpcSessionTest, TakesACallThatCrossesItsGoAway) {
+  Exchange();
+  session_.GoAway();
+  std::string on_its_way;
+  ASSERT_TRUE(session_.Produce(on_its_way));
+  Call& call = Start(GrpcPrefix(0));
+  ASSERT_EQ(requests_.size(), 1);
+  ASSERT_EQ(nghttp2_session_mem_recv(client_, reinterpret_cast<const uint8_t*>(on_its_way.data()),
+                                     on_its_way.size()),
+            on_its_way.size());
+  session_.End(call.id, absl::OkStatus());
+  Exchange();
+  EXPECT_EQ(call.headers["grpc-status"], "0");
+  EXPECT_TRUE(session_.is_over());
+}
+
+TEST_F(GrpcSessionTest, GoesAwayFromAClientThatDoesNotAnswer) {
+  Exchange();
+  session_.GoAway();
+  std::string unread;
+  ASSERT_TRUE(session_.Produce(unread));
+  EXPECT_FALSE(session_.is_over());
+  session_.Expire(GrpcSession::Time::clock::now() + std::chrono::seconds(2), false);
+  ASSERT_TRUE(session_.Produce(unread));
+  EXPECT_TRUE(session_.is_over());
+}
+
 }  // namespace
 }  // namespace millrace::thanos
