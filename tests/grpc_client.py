@@ -85,6 +85,8 @@ class Client:
     def __init__(self, server, credentials=None, options=()):
         self.address = re.findall(r"grpc_address=(\S+)", server.log())[-1].strip('"')
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1), *options]
+        # grpcio 1.51 can hang, past the deadline, when it repeats a call to a server that stops.
+        options.append(("grpc.enable_retries", 0))
         if credentials:
             self.channel = grpc.secure_channel(self.address, credentials, options)
         else:
