@@ -23,6 +23,10 @@ ALLOWED = {
     "A head's arrays end at 4 GiB on a small machine, and under ThreadSanitizer.": [
         "head.Head.ReadsStreamsPastFourGiB",
     ],
+    "They measure the allocator, which a sanitizer replaces. The release build runs them.": [
+        "server.MemoryWatch.ReturnsFreeMemoryAlthoughItIsNotTight",
+        "peers.Pair.TheSenderOfAPageDoesNotHoldItsSamplesDecoded",
+    ],
     "The cases belong to other projects, and are read from ../shared, which a clone may lack.": [
         "promql.PrometheusScripts.*",
         "formats.ExpositionImport.StrictModeJudgesTheOpenMetricsSuiteAsItSays",
