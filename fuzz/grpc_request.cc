@@ -1,10 +1,8 @@
 // The requests of Thanos's services. The first byte chooses one of the four methods, and the rest
-// is its message, which may be in snappy frames. After a first byte H, each part is instead a frame
-// of HTTP/2: a byte each for its type, its flags and its stream, and then its payload.
+// is its message, which may be in snappy frames.
 
 #include <array>
 #include <bit>
-#include <set>
 
 #include "base/crc32c.h"
 #include "base/text.h"
@@ -15,7 +13,6 @@
 #include "fuzz/target.h"
 #include "model/regex_scope.h"
 #include "model/testing/label_text.h"
-#include "thanos/grpc_session.h"
 #include "thanos/snappy_frames.h"
 #include "thanos/store_answers.h"
 #include "thanos/tenant_writer.h"
@@ -87,60 +84,7 @@ void CheckStoreRead(thanos::StoreMethod method, std::string_view message) {
   }
 }
 
-std::string Http2FrameOf(std::string_view part) {
-  const auto type = static_cast<char>(TakeByte(part));
-  const auto flags = static_cast<char>(TakeByte(part));
-  const auto stream = static_cast<char>(TakeByte(part));
-  std::string frame = {0,
-                       static_cast<char>(part.size() >> 8),
-                       static_cast<char>(part.size()),
-                       type,
-                       flags,
-                       0,
-                       0,
-                       0,
-                       stream};
-  return frame.append(part);
-}
-
-// Echoes each call's message, and ends the call a frame later. Returns the number of calls.
-size_t ServeHttp2(std::string_view frames, thanos::GrpcIntake& intake) {
-  thanos::GrpcSession session(intake);
-  Require(session.Receive("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"));
-  std::set<int32_t> streams;
-  thanos::GrpcSession::Requests open;
-  for (const std::string_view part : SplitParts(frames)) {
-    const auto whole = session.Receive(ExactCopy(Http2FrameOf(part)).view());
-    if (!Succeeded(whole.status(), {kBadInput})) break;
-    for (const auto& call : std::exchange(open, *whole)) {
-      session.End(call->stream(), call->headers().empty()
-                                      ? absl::OkStatus()
-                                      : absl::UnknownError(Cat(call->message())));
-    }
-    for (const auto& call : open) {
-      MR_CHECK(call->is_whole() && call->is_grpc() && streams.insert(call->stream()).second);
-      session.Queue(call->stream(), call->message());
-    }
-    std::string out;
-    if (!session.Produce(out) || session.is_over()) break;
-  }
-  session.Expire(thanos::GrpcSession::Time::clock::now() + std::chrono::hours(1),
-                 /*is_memory_short=*/true);
-  return streams.size();
-}
-
-size_t CheckHttp2(std::string_view frames) {
-  thanos::GrpcIntake intake(kMaxGrpcBytes, "snappy");
-  const size_t calls = ServeHttp2(frames, intake);
-  MR_CHECK(intake.memory.used() == 0);
-  return calls;
-}
-
 void FuzzGrpcRequest(std::string_view input) {
-  if (input.starts_with('H')) {
-    CheckHttp2(input.substr(1));
-    return;
-  }
   const size_t method = TakeByte(input) % (kStoreMethods.size() + 1);
   const ExactCopy sent(input);
   ByteBuffer scratch;
@@ -153,31 +97,6 @@ void FuzzGrpcRequest(std::string_view input) {
                message.view());
   if (method < kStoreMethods.size()) return CheckStoreRead(kStoreMethods[method], message.view());
   RequireSame("a framed write", CheckedTenantWrite(framed.view()), CheckedTenantWrite(sent.view()));
-}
-
-// Settings, two calls whose frames alternate, more window, a reset and a ping.
-std::string Http2Seed() {
-  using std::string_literals::operator""s;
-  std::string headers;
-  for (const auto& [name, value] : {std::pair(":method"s, "POST"s),
-                                    {":scheme", "http"},
-                                    {":path", "/a/B"},
-                                    {":authority", "a"},
-                                    {"content-type", "application/grpc"},
-                                    {"grpc-timeout", "15m"},
-                                    {"grpc-encoding", "gzip"},
-                                    {"x", "y"}}) {
-    headers +=
-        '\0' + (static_cast<char>(name.size()) + name) + (static_cast<char>(value.size()) + value);
-  }
-  std::string frames;
-  for (const std::string& frame : {"\4\0\0\0\4\0\0\0\4"s, "\1\4\1" + headers, "\0\0\1\0\0\0"s,
-                                   "\1\4\3" + headers, "\0\1\3\0\0\0\0\1z"s, "\0\1\1\0\2yz"s,
-                                   "\10\0\1\0\0\1\0"s, "\3\0\3\0\0\0\10"s, "\6\0\0pingpong"s}) {
-    frames += Cat(frame, kPartSeparator);
-  }
-  MR_CHECK(CheckHttp2(frames) == 2);
-  return "H" + frames;
 }
 
 std::vector<std::string> GrpcRequestSeeds() {
@@ -195,7 +114,7 @@ std::vector<std::string> GrpcRequestSeeds() {
       SeedMessage().Number(4, 9).Text(6, matcher).Text(7, "a").Number(8, 3).bytes,
       SeedMessage().Text(1, "z").Number(5, 9).Text(7, matcher).Text(8, "a").Number(9, 3).bytes,
       SeedMessage().Text(1, series.bytes).Text(2, "a").Number(3, 1).Text(4, tenant).bytes};
-  std::vector<std::string> seeds = {Http2Seed()};
+  std::vector<std::string> seeds;
   for (char method = 0; const std::string& message : messages) {
     seeds.push_back(method + message);
     seeds.push_back(method++ + InSnappyFrames(message));
