@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "db/compaction/series_copier.h"
 #include "db/testing/db_fixture.h"
 #include "io/files.h"
 
@@ -122,6 +123,19 @@ TEST_F(PartitionWriting, ABlockIsBudgetedByWhatItHolds) {
     AddDays(Cat("wide{id=\"", i, std::string(32 << 10, 'x'), "\"}"), 0, 8);
   WriteModel(8 * kDayMs, kBudget);
   EXPECT_EQ(counts.passes, 1 + 4);
+}
+
+TEST_F(PartitionWriting, ACopierCountsTheTextOfTheLabelsThatItHolds) {
+  constexpr size_t kValueBytes = 30'000;
+  for (const char letter : {'a', 'b', 'c'})
+    AddDays(Cat("up{long='", std::string(kValueBytes, letter), "'}"), 0, 1);
+  const auto series = Must(model.Select({}, {}, {}));
+  SeriesCopier copier(*series, SpanLayout({kDayMs}), {.range = {0, kDayMs - 1}, .first_start = 0});
+  for (size_t i = 0; i < series->size(); ++i) {
+    SeriesProgress progress = {i};
+    ASSERT_OK(copier.Copy(progress, [] { return absl::OkStatus(); }));
+  }
+  EXPECT_GE(copier.held_bytes(), 3 * kValueBytes);
 }
 
 TEST_F(PartitionWriting, PartitionsThatFitTogetherTakeOnePass) {
