@@ -63,7 +63,7 @@ absl::Status Reservation::Add(uint64_t samples, size_t bytes) {
   samples_ += samples;
   const uint64_t held = evaluation_->held_samples_ += samples;
   if (held > evaluation_->options_.max_samples) return evaluation_->TooManySamples();
-  RaisePeak(evaluation_->peak_samples_, held);
+  RaiseTo(evaluation_->peak_samples_, held);
   return absl::OkStatus();
 }
 

@@ -3,15 +3,10 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/atomic_max.h"
 #include "base/memory_budget.h"
 
 namespace millrace::promql {
-
-// Makes `peak` at least `value`.
-inline void RaisePeak(std::atomic<uint64_t>& peak, uint64_t value) {
-  for (uint64_t seen = peak; seen < value && !peak.compare_exchange_weak(seen, value);) {
-  }
-}
 
 // What a running query has cost so far. Thread-safe.
 class QueryProgress {
@@ -20,7 +15,7 @@ class QueryProgress {
   void AddSummarized(uint64_t count) { summarized_ += count; }
   // Samples the query's budget, which may be null. The peak is the highest value sampled.
   void NoteMemory(const MemoryBudget* budget) {
-    if (budget != nullptr) RaisePeak(peak_bytes_, budget->used());
+    if (budget != nullptr) RaiseTo(peak_bytes_, budget->used());
   }
 
   uint64_t samples() const { return samples_; }  // Decoded from the storage.
