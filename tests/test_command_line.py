@@ -125,6 +125,7 @@ def complete_in_fish(keys, home):
         ("serve --log.level=wa\t", "serve --log.level=warn"),
         ("serve --log.level wa\t", "serve --log.level warn"),
         ("serve --storage.tsdb.path=sam\t", "serve --storage.tsdb.path=samples"),
+        ("serve --config.file=tab\t", "serve --config.file=table.csv"),
         ("import --strict tab\t", "import --strict table.csv"),
         ("import --format=pro\t", "import --format=prometheus"),
         ("export --format bl\t", "export --format blocks"),

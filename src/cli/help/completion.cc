@@ -135,7 +135,10 @@ std::string FishCompletion(const CommandSpec& program) {
       for (const std::string& name : flag.names) {
         script += name.starts_with("--") ? " -l " + name.substr(2) : " -s " + name.substr(1);
       }
-      script += Cat(flag.kind.empty() ? "" : " -r -f" + FishOffer(flag), FishHelp(flag.help));
+      // -f, for no files, may not stand beside -F.
+      const std::string offer = FishOffer(flag);
+      if (!flag.kind.empty()) script += Cat(" -r", offer == " -F" ? "" : " -f", offer);
+      script += FishHelp(flag.help);
     }
   }
   return script;
