@@ -162,6 +162,14 @@ def test_the_largest_requests_get_through_a_small_limit(start):
         wait_until(lambda: server.request("POST", *request).status == 204, pause_s=0.2)
 
 
+def test_a_small_limit_starts_the_threads_of_few_cores(start):
+    def threads(cores):
+        server = start("--memory.limit=64MB", f"--cpu.cores={cores}")
+        return len(list(pathlib.Path(f"/proc/{server.process.pid}/task").iterdir()))
+
+    assert threads(1024) <= threads(4) + 4
+
+
 def test_the_largest_requests_of_vmagent_are_stored_under_128_mb(start):
     server = start("--memory.limit=128MB")
     chance = random.Random(1)

@@ -370,7 +370,10 @@ absl::Status Complete(ServeOptions& options) {
 
 absl::Status RunServe(ServeOptions options) {
   HoldSignals();
-  if (options.cores > 0) SetUsableCores(options.cores);
+  // Each core's threads keep buffers, which would leave a small limit no room for writes.
+  constexpr uint64_t kMemoryForACore = 16 << 20;
+  SetUsableCores(std::min<uint64_t>(options.cores > 0 ? options.cores : UsableCores(),
+                                    options.memory_limit_bytes / kMemoryForACore));
   MetricRegistry registry;
   db::MemoryGuard memory(options.memory_limit_bytes, &registry);
   absl::Status status = ShareOutMemory(memory, options);

@@ -116,7 +116,8 @@ constexpr ValueKind<uint64_t> kCoreCount = {"N", ParseCores, nullptr};
 void AddCpuFlags(FlagGroup flags, server::ServeOptions& options) {
   flags.AddOptional("--cpu.cores", kCoreCount, options.cores,
                     "Start threads for this many cores; by default those that the process may run "
-                    "on, or the cgroup's CPU quota if that is less");
+                    "on, or the cgroup's CPU quota if that is less. Never more than one for each "
+                    "16MB of --memory.limit");
 }
 
 void AddMemoryFlags(FlagGroup flags, server::ServeOptions& options) {
