@@ -12,9 +12,13 @@ namespace millrace::cli {
 namespace {
 
 std::string DescribeFile(const db::DamagedFile& file) {
-  const std::string range = file.range.empty() ? "time range unknown"
-                                               : Cat("samples from ", FormatTime(file.range.min),
-                                                     " to ", FormatTime(file.range.max));
+  std::string range = "time range unknown";
+  if (!file.range.empty()) {
+    // A write may have samples of any time, and the labels that later writes need.
+    range =
+        Cat(file.path.ends_with(".wal") ? "time range unknown; the writes next to it have " : "",
+            "samples from ", FormatTime(file.range.min), " to ", FormatTime(file.range.max));
+  }
   return Cat(file.path, " (", range, ")\n  ", file.cause);
 }
 

@@ -22,7 +22,7 @@ Failure.
 A mistake in the arguments.
 .TP
 .B 3
-verify found damage.
+verify found damage, or compare found a difference.
 .TP
 .B 4
 import stored some samples, but the server rejected others.
