@@ -82,18 +82,18 @@ void FuzzShortText(std::string_view input) {
 
 std::vector<std::string> ShortTextSeeds() {
   return {
-      "X <?xml version=\"1.0\" encoding=\"UTF-8\"?><ListBucketResult xmlns=\"a\"><Contents>"
-      "<Key>a&amp;&#98;</Key><Size>1</Size></Contents><E/></ListBucketResult>",
+      ("X <?xml version=\"1.0\" encoding=\"UTF-8\"?><ListBucketResult xmlns=\"a\"><Contents>"
+       "<Key>a&amp;&#98;</Key><Size>1</Size></Contents><E/></ListBucketResult>"),
       "X<!DOCTYPE a [<!ENTITY e \"<b>c</b>\">]><a>&e;<![CDATA[d]]></a>",
-      R"(Q{"status":"success","infos":["i"],"data":{"resultType":"matrix","result":[)"
-      R"({"metric":{"__name__":"m","a":"\u001b"},"values":[[1.5,"1"],[9,"-2e3"],[3,"+Inf"]],)"
-      R"("histograms":[[4,{"count":"1","sum":"2","buckets":[[0,"1","2","1"]]}]]}]}})",
+      (R"(Q{"status":"success","infos":["i"],"data":{"resultType":"matrix","result":[)"
+       R"({"metric":{"__name__":"m","a":"\u001b"},"values":[[1.5,"1"],[9,"-2e3"],[3,"+Inf"]],)"
+       R"("histograms":[[4,{"count":"1","sum":"2","buckets":[[0,"1","2","1"]]}]]}]}})"),
       R"(Q{"status":"success","data":{"resultType":"string","result":[1,"=a,\""]}})",
       R"(Q{"status":"error","error":"e"})",
-      R"(I{"status":"error","error":"e","data":{"storeId":"s","startTime":1,"stored":2,)"
-      R"("refused":3,"expired":1,"skipped":0,"readToEnd":true,"series":["m"],"warnings":["w"],)"
-      R"("refusals":[{"line":1,"error":"e","expired":true,"file":"f"}],"ages":{"sizeCutoff":0,)"
-      R"("countedFrom":9,"groups":[{"keepMs":5,"samples":1,"minTime":1,"maxTime":2}]}}})",
+      (R"(I{"status":"error","error":"e","data":{"storeId":"s","startTime":1,"stored":2,)"
+       R"("refused":3,"expired":1,"skipped":0,"readToEnd":true,"series":["m"],"warnings":["w"],)"
+       R"("refusals":[{"line":1,"error":"e","expired":true,"file":"f"}],"ages":{"sizeCutoff":0,)"
+       R"("countedFrom":9,"groups":[{"keepMs":5,"samples":1,"minTime":1,"maxTime":2}]}}})"),
       "HBearer token",
       "HBasic dXNlcjp0b2tlbg==",
       "Ha|b.c",
